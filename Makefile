@@ -1,0 +1,53 @@
+PYTHON ?= python3
+PORT ?= 6006
+BIN := .venv/bin
+UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+.PHONY: run test lint build install bench browsers tools
+
+# Without LOGDIR: records a small JAX job, keeps it running, and prefills Capture for it.
+run: .venv/.run build
+	$(BIN)/tb-tpu-profile $(if $(LOGDIR),serve "$(LOGDIR)",demo) --port $(PORT)
+
+test: install browsers lint
+	npm test
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	npm run lint
+	npm run types
+
+bench: install browsers
+	$(BIN)/python -m benchmarks $(ARGS)
+
+install: .venv/.dev build
+
+build: .venv/.run
+	$(BIN)/python setup.py --quiet build_schemas build_bundle build_ext --inplace
+
+browsers:
+	@sh scripts/install-browsers.sh
+
+tools:
+	@command -v npm >/dev/null || { echo "Node.js 20.19 or later, with npm, is needed."; exit 1; }
+	@command -v $(firstword $(CC)) >/dev/null || { echo "A C compiler is needed: $(CC) was not found."; exit 1; }
+
+$(BIN)/uv: | tools
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+node_modules/.package-lock.json: package-lock.json | tools
+	npm ci --no-audit --no-fund
+
+.venv/.run: pyproject.toml node_modules/.package-lock.json | $(BIN)/uv
+	$(UV) --group build
+	$(UV) --no-build-isolation --editable ".[demo]"
+	touch $@
+
+.venv/.dev: .venv/.run
+	$(UV) -r pyproject.toml --all-extras --group dev
+	touch $@

@@ -1,0 +1,1 @@
+"""Model to tables and trees, one module per view. No I/O."""

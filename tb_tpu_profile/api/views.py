@@ -1,0 +1,48 @@
+"""The registry of views. One line here puts a view in the tab, the command line and Python.
+
+A view's module has:
+
+- `view(profile, *, option=default, ...) -> dict`. Options are keyword-only and annotated as str,
+  int, float, bool, a Literal or a list of those, or optional. Values may be plain data, Arrow
+  tables (printed as row objects) and NumPy or Arrow arrays.
+- `unavailable(profile) -> str | None`: cheaply, why there is no data and how to record it.
+- optionally `PARTS`, further functions like `view` for the tab, and `TABLE`, the key of the
+  result that CSV and terminal output show.
+"""
+
+import importlib
+from dataclasses import dataclass
+from types import ModuleType
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    title: str
+    home: str
+
+    @property
+    def module(self) -> ModuleType:
+        return importlib.import_module(f"tb_tpu_profile.{self.home}")
+
+
+VIEWS = {
+    view.name: view
+    for view in (
+        View("overview", "Overview", "findings.first_page"),
+        View("timeline", "Timeline", "analyses.timeline.view"),
+        View("steps", "Steps", "analyses.steps.view"),
+        View("input-pipeline", "Input pipeline", "analyses.input_pipeline.view"),
+        View("op-profile", "Op profile", "analyses.ops.op_profile"),
+        View("ops", "Ops", "analyses.ops.view"),
+        View("framework-ops", "Framework ops", "analyses.ops.framework_ops"),
+        View("kernels", "Kernels", "analyses.ops.kernels"),
+        View("roofline", "Roofline", "analyses.ops.roofline"),
+        View("memory-viewer", "Memory viewer", "analyses.memory.viewer"),
+        View("memory-profile", "Memory profile", "analyses.memory.allocators"),
+        View("graph", "Graph", "analyses.hlo.graph"),
+        View("pod", "Pod", "analyses.pod.view"),
+        View("metrics", "Metrics", "analyses.metrics"),
+        View("tensor-tracer", "Tensor Tracer", "analyses.tensor_tracer.view"),
+    )
+}

@@ -1,0 +1,1 @@
+"""Capturing a profile from a running job over gRPC."""

@@ -1,0 +1,1 @@
+"""Small recorded runs and a live job, for trying the tab."""

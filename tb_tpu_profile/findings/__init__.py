@@ -1,0 +1,1 @@
+"""Rules that say what to fix, one module each."""

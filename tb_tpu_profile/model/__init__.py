@@ -1,0 +1,1 @@
+"""The types that readers fill and analyses read."""

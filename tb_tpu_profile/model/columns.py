@@ -1,0 +1,58 @@
+"""Moving between Arrow tables and NumPy columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+Ints = npt.NDArray[np.int64]
+Rows = npt.NDArray[np.integer[Any]]
+Floats = npt.NDArray[np.float64]
+Mask = npt.NDArray[np.bool_]
+
+
+def make_table(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:
+    """A table of `schema`. Columns left out are unknown (null), and a scalar fills its column."""
+    if unknown := columns.keys() - set(schema.names):
+        raise KeyError(f"not in the schema: {sorted(unknown)}")
+    sized = (len(values) for values in columns.values() if not _is_scalar(values))
+    length = next(sized, 0)
+    arrays = [_as_array(columns.get(field.name), field.type, length) for field in schema]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _is_scalar(values: Any) -> bool:
+    return values is None or isinstance(values, str | bytes | int | float | np.generic)
+
+
+def _as_array(values: Any, kind: pa.DataType, length: int) -> pa.Array | pa.ChunkedArray:
+    if values is None:
+        return pa.nulls(length, kind)
+    if _is_scalar(values):
+        return pa.repeat(pa.scalar(values, kind), length)
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values.cast(kind)
+    return pa.array(values, kind)
+
+
+def table_of_rows(schema: pa.Schema, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+    """A small table from one mapping per row; keys left out are unknown."""
+    return pa.Table.from_pylist(list(rows), schema=schema)
+
+
+def to_numpy(column: pa.Array | pa.ChunkedArray, unknown: Any = None) -> npt.NDArray[Any]:
+    """A read-only view where Arrow allows one. Nulls become `unknown`, or else NaN."""
+    if unknown is not None and column.null_count:
+        column = column.fill_null(unknown)
+    if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1:
+        column = column.chunk(0)
+    return column.to_numpy(zero_copy_only=False)
+
+
+def ranges(starts: Rows, counts: Rows) -> Ints:
+    """The concatenation of `arange(start, start + count)` for each pair."""
+    ends = np.cumsum(counts, dtype=np.int64)
+    total = int(ends[-1]) if len(ends) else 0
+    return np.arange(total, dtype=np.int64) + np.repeat(starts - (ends - counts), counts)

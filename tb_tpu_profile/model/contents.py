@@ -1,0 +1,55 @@
+"""What a reader returns. It is tables and plain data only, so the cache can keep all of it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+
+class Notice(msgspec.Struct, frozen=True):
+    """Something skipped or doubted. A reader leaves `file` empty; the store fills it in."""
+
+    code: str
+    message: str
+    count: int = 1
+    file: str = ""
+
+
+class Facts(msgspec.Struct, omit_defaults=True):
+    """The small facts about a file or a host. None is unknown."""
+
+    hardware: str | None = None  # "TPU", "GPU" or "CPU"
+    device_type: str | None = None  # "TPU v4"
+    device_count: int | None = None
+    hostname: str | None = None  # as the file gives it, which may differ from the file's name
+    origin_ns: int = 0  # the file's own clock at time 0 of the recording
+    wall_ns: int | None = None  # Unix time at time 0 of the recording
+    capture_ns: int | None = None  # from starting the profiler to stopping it
+    event_count: int = 0
+    start_ps: int | None = None  # of the first event
+    end_ps: int | None = None
+    # Process name -> its recorded properties, such as peak_teraflops_per_second.
+    processes: dict[str, dict[str, int | float | str]] = {}
+    # Figures that an old summary file gives ready-made; see model/schemas/reported.py.
+    reported: dict[str, Any] = {}
+
+
+@dataclass
+class Contents:
+    """`tables` holds a recording's tables, ready-made summaries under their names, or both."""
+
+    tables: dict[str, pa.Table] = field(default_factory=dict)
+    facts: Facts = field(default_factory=Facts)
+    notices: list[Notice] = field(default_factory=list)
+
+
+# tables["hlo"]: where in the file each HLO module lies. They are parsed on first use.
+HLO_LOCATIONS = pa.schema(
+    [
+        ("name", pa.string()),  # jit_f(12)
+        ("program_id", pa.uint64()),
+        ("offset", pa.int64()),
+        ("length", pa.int64()),
+    ]
+)

@@ -1,0 +1,13 @@
+"""Limits on input, set well above real profiles, so that a bad file is refused quickly."""
+
+DECOMPRESSED_BYTES = 64 << 30
+# Trace JSON compresses about 30 to 1; deflate cannot pass 1,032 to 1.
+COMPRESSION_RATIO = 600
+COMPRESSION_RATIO_APPLIES_FROM_BYTES = 256 << 20
+WHOLE_FILE_BYTES = 2 << 30  # formats that are parsed in one piece
+EVENTS_PER_HOST = 2**31 - 1
+RECORD_BYTES = 256 << 20  # one event, with its arguments
+NAME_BYTES = 64 << 10  # longer names are cut, with a notice
+TRACKS_PER_HOST = 200_000
+TREE_DEPTH = 200  # nested JSON, op profile levels, name scopes
+REPLY_BYTES = 512 << 20

@@ -1,0 +1,154 @@
+"""What analyses see of a run: hosts, their recordings, and summaries computed once per host."""
+
+import functools
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+import pyarrow as pa
+
+from tb_tpu_profile.model.contents import Facts, Notice
+from tb_tpu_profile.model.recording import Recording
+
+if TYPE_CHECKING:
+    from tb_tpu_profile.model.hlo.module import HloModule
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+# An event's id in a run is host.index * HOST_ID_STRIDE + its row, plus DERIVED_ID_BASE if we
+# derived it. That stays exact in JavaScript for a million hosts.
+HOST_ID_STRIDE = 1 << 33
+DERIVED_ID_BASE = 1 << 32
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A table that one host yields on its own. Make one with the `summary` decorator.
+
+    It is computed once, kept in the index cache, and is all that travels from a Dask worker.
+    Times in it count from the host's own origin. Where an old file holds a table of this name,
+    that table is used instead.
+    """
+
+    name: str
+    schema: pa.Schema
+    compute: Callable[["Host"], pa.Table]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _import_summary, (self.compute.__module__, self.compute.__name__)
+
+
+def _import_summary(module: str, name: str) -> Summary:
+    return getattr(__import__(module, fromlist=[name]), name)
+
+
+def summary(name: str, schema: pa.Schema) -> Callable[[Callable[["Host"], pa.Table]], Summary]:
+    return lambda compute: Summary(name, schema, compute)
+
+
+class Memo:
+    """Results by key. Threads that ask for one key at once share one computation."""
+
+    def __init__(self) -> None:
+        self._values: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
+
+    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._values:
+                self._values[key] = compute()
+            return self._values[key]
+
+
+class _HasMemo(Protocol):
+    @property
+    def memo(self) -> Memo: ...
+
+
+Owner = TypeVar("Owner", bound=_HasMemo)
+
+
+def remembered(function: Callable[Concatenate[Owner, P], T]) -> Callable[Concatenate[Owner, P], T]:
+    """Keeps a function's result in memory for as long as its host or profile is loaded.
+
+    Results are shared, so callers must not change them. Keep the other arguments few and hashable.
+    """
+
+    @functools.wraps(function)
+    def wrapper(owner: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        key = (function, args, tuple(kwargs.items()))
+        return owner.memo.get(key, lambda: function(owner, *args, **kwargs))
+
+    return wrapper
+
+
+class Host(Protocol):
+    """One host's files. `recording`, `ready_made` and `module` may have to read them."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def index(self) -> int:
+        """Its place among all hosts of the run, whichever are selected."""
+
+    @property
+    def memo(self) -> Memo: ...
+
+    @property
+    def facts(self) -> Facts: ...
+
+    @property
+    def notices(self) -> list[Notice]: ...
+
+    @property
+    def module_names(self) -> dict[int, str]:
+        """Program id -> `jit_f(12)`, for the modules whose HLO this host can see."""
+
+    @property
+    def recording(self) -> Recording | None: ...
+
+    def module(self, name: str) -> "HloModule | None":
+        """The parsed module; None if absent. Raises ProfileError if it is damaged."""
+
+    def ready_made(self, name: str) -> pa.Table | None:
+        """The tables of this name that readers returned, joined."""
+
+    def table(self, summary: Summary) -> pa.Table: ...
+
+
+class Profile(Protocol):
+    """The selected hosts of one run."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def hosts(self) -> Sequence[Host]: ...
+
+    @property
+    def shared(self) -> Host:
+        """The files that belong to no host: HLO dumps, metrics, Tensor Tracer output."""
+
+    @property
+    def memo(self) -> Memo: ...
+
+    @property
+    def notices(self) -> list[Notice]: ...
+
+    @property
+    def module_names(self) -> list[str]:
+        """Every module that has HLO, sorted."""
+
+    def module(self, name: str) -> "HloModule | None": ...
+
+    def offset_ps(self, host: Host) -> int:
+        """Add this to a host's own times to get the run's."""
+
+    def tables(self, summary: Summary) -> Iterator[tuple[Host, pa.Table]]:
+        """Each host's table in turn. Reduce these as they come where a pod's would be large."""
+
+    def table(self, summary: Summary) -> pa.Table:
+        """All hosts' tables joined, with a first column `host`. Times stay each host's own."""

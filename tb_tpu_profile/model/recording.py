@@ -1,0 +1,119 @@
+"""One host's recorded events, as columns."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tb_tpu_profile.model.columns import Ints, Mask, Rows, ranges, to_numpy
+from tb_tpu_profile.model.nesting import Nesting
+from tb_tpu_profile.model.schemas import recorded
+from tb_tpu_profile.model.tracks import Role, Track
+from tb_tpu_profile.native import _nesting
+
+
+class Stat(NamedTuple):
+    """An integer argument, for the events that have it. `events` ascends."""
+
+    events: npt.NDArray[np.int32]
+    values: Ints
+
+    def at(self, rows: Rows, missing: Any = -1) -> Ints:
+        """The value for each row, or `missing`: a number, or an array as long as `rows`."""
+        if not len(self.events):
+            return np.broadcast_to(missing, len(rows)).astype(np.int64)
+        rows = rows.astype(np.int32, copy=False)  # else searchsorted converts all of `events`
+        found = np.searchsorted(self.events, rows).clip(max=len(self.events) - 1)
+        return np.where(self.events[found] == rows, self.values[found], missing)
+
+    def within(self, track: Track) -> "Stat":
+        first, end = np.searchsorted(self.events, np.array([track.first, track.end], np.int32))
+        return Stat(self.events[first:end], self.values[first:end])
+
+
+class Recording:
+    """Events lie track after track, and within a track by start, the longer first.
+
+    An event is its row number. What it is (name, op, cost, scope) stands once in `kinds`, so an
+    analysis decides per kind and then indexes or sums with `kind`; equal names may recur there.
+    Times count from this host's own origin. Columns may be read-only.
+    """
+
+    def __init__(
+        self,
+        tables: Mapping[str, pa.Table],
+        decode_arguments: Callable[[Ints], pa.Table] | None = None,
+    ) -> None:
+        self.tables = tables
+        self._decode_arguments = decode_arguments
+        events = tables["events"]
+        self.start_ps: Ints = to_numpy(events["start_ps"])
+        self.duration_ps: Ints = to_numpy(events["duration_ps"])
+        self.kind: npt.NDArray[np.int32] = to_numpy(events["kind"])
+        self.kinds: pa.Table = tables["kinds"]
+        self.flows: pa.Table = tables.get("flows", recorded.FLOWS.empty_table())
+        self.counters: pa.Table = tables.get("counters", recorded.COUNTERS.empty_table())
+
+    def __len__(self) -> int:
+        return len(self.kind)
+
+    @cached_property
+    def tracks(self) -> list[Track]:
+        rows = self.tables["tracks"].to_pylist()
+        return [Track(**{**row, "role": Role(row["role"])}) for row in rows]
+
+    @cached_property
+    def track_bounds(self) -> Ints:
+        """Track i has rows `track_bounds[i]` to `track_bounds[i + 1] - 1`."""
+        return np.append(to_numpy(self.tables["tracks"]["first"]), len(self))
+
+    def track_of(self, rows: Rows) -> Ints:
+        return np.searchsorted(self.track_bounds, rows, side="right") - 1
+
+    def tracks_with(self, *roles: Role, hardware: str | None = None) -> list[Track]:
+        return [t for t in self.tracks if t.role in roles and hardware in (None, t.hardware)]
+
+    def rows_on(self, tracks: Iterable[Track]) -> Ints:
+        bounds = np.array([(t.first, t.end - t.first) for t in tracks], np.int64).reshape(-1, 2)
+        return ranges(bounds[:, 0], bounds[:, 1])
+
+    def rows_of(self, kinds: Mask) -> Ints:
+        """The rows whose kind is marked in `kinds`."""
+        if not kinds.any():
+            return np.empty(0, np.int64)
+        return _nesting.rows_of_kinds(self.kind, kinds.view(np.uint8))
+
+    def kinds_matching(self, pattern: str, column: str = "name") -> Mask:
+        """Marks the kinds whose `column` contains a match of the RE2 `pattern`."""
+        return to_numpy(pc.match_substring_regex(self.kinds[column], pattern), unknown=False)
+
+    def kinds_with(self, column: str) -> Mask:
+        return to_numpy(self.kinds[column].is_valid())
+
+    def names(self, rows: Rows) -> pa.ChunkedArray:
+        return self.kinds["name"].take(self.kind[rows])
+
+    def stat(self, name: str) -> Stat:
+        """One of `recorded.STAT_NAMES`."""
+        if name not in recorded.STAT_NAMES:
+            raise KeyError(name)
+        table = self.tables.get(f"stat:{name}")
+        if table is None:
+            return Stat(np.empty(0, np.int32), np.empty(0, np.int64))
+        return Stat(to_numpy(table["event"]), to_numpy(table["value"]))
+
+    def arguments(self, rows: Rows) -> pa.Table:
+        """Every recorded argument of these rows as text (`recorded.ARGUMENTS`). Reads the file."""
+        if self._decode_arguments is None or not len(rows):
+            return recorded.ARGUMENTS.empty_table()
+        return self._decode_arguments(np.asarray(rows, np.int64))
+
+    @cached_property
+    def nesting(self) -> Nesting:
+        """`depth`, `parent` and `self_ps` of every event, each computed when first used."""
+        apart = to_numpy(self.kinds["_a"], unknown=0) != 0
+        return Nesting(self.start_ps, self.duration_ps, self.track_bounds, self.kind, apart)

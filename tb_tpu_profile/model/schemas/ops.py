@@ -1,0 +1,71 @@
+"""Per-host tables of HLO ops, framework ops and GPU kernels. Times and costs are totals."""
+
+import pyarrow as pa
+
+# One row per HLO op of a module, summed over the host's devices. No idle row.
+OPS = pa.schema(
+    [
+        ("module", pa.string()),  # jit_f(12)
+        ("program_id", pa.uint64()),
+        ("name", pa.string()),  # fusion.3
+        ("category", pa.string()),
+        ("scope", pa.string()),  # jit(f)/mlp/dot_general
+        ("op_type", pa.string()),
+        ("source", pa.string()),  # file:line
+        ("source_stack", pa.large_string()),
+        ("text", pa.large_string()),  # the HLO instruction
+        ("shape", pa.large_string()),
+        ("deduplicated_name", pa.string()),
+        ("occurrences", pa.int64()),
+        ("total_ps", pa.int64()),
+        ("self_ps", pa.int64()),
+        ("flops", pa.float64()),
+        ("model_flops", pa.float64()),
+        ("bytes", pa.float64()),
+        ("hbm_bytes", pa.float64()),
+        ("costs_estimated", pa.bool_()),  # from the HLO, not recorded
+        # What op_profile.json gives, at times with no absolute figure. Fractions of 1.
+        ("reported_time_share", pa.float64()),  # of all time, idle included
+        ("reported_flop_utilization", pa.float64()),
+        ("reported_bandwidth_utilization", pa.float64()),
+        ("reported_fused", pa.large_string()),  # JSON: [{name, category, text, scope}]
+    ]
+)
+
+# One row per framework op and side. No idle row.
+FRAMEWORK_OPS = pa.schema(
+    [
+        ("side", pa.string()),  # "host" or "device"
+        ("type", pa.string()),
+        ("name", pa.string()),
+        ("occurrences", pa.int64()),
+        ("total_ps", pa.int64()),
+        ("self_ps", pa.int64()),
+        ("flops", pa.float64()),
+        ("model_flops", pa.float64()),
+        ("bytes", pa.float64()),
+        ("bound_by", pa.string()),  # only where a summary file states it
+        ("eager", pa.bool_()),
+        ("tensor_core_share", pa.float64()),
+    ]
+)
+
+# One row per GPU kernel configuration.
+KERNELS = pa.schema(
+    [
+        ("name", pa.string()),
+        ("op", pa.string()),
+        ("grid", pa.string()),  # "x,y,z"
+        ("block", pa.string()),
+        ("registers", pa.int64()),
+        ("static_shared_bytes", pa.int64()),
+        ("dynamic_shared_bytes", pa.int64()),
+        ("occupancy", pa.float64()),  # fraction of 1
+        ("uses_tensor_cores", pa.bool_()),
+        ("tensor_core_eligible", pa.bool_()),
+        ("occurrences", pa.int64()),
+        ("total_ps", pa.int64()),
+        ("min_ps", pa.int64()),
+        ("max_ps", pa.int64()),
+    ]
+)

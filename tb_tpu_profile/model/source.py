@@ -1,0 +1,51 @@
+"""The bytes that a reader reads."""
+
+from typing import Protocol
+
+from tb_tpu_profile.model import limits
+from tb_tpu_profile.model.errors import DamagedError
+
+
+class Source(Protocol):
+    """One file, already downloaded, decompressed and, if it was UTF-16, turned into UTF-8.
+
+    Any thread may read at any offset. A short read means that the file ends there.
+    """
+
+    path: str  # where the user keeps it
+    size: int
+
+    def read(self, offset: int, length: int) -> bytes: ...
+
+    def read_into(self, offset: int, buffer: memoryview) -> int: ...
+
+    def report_progress(self, more_bytes: int) -> None:
+        """Tells whoever waits that this many more bytes have been dealt with."""
+
+
+def read_whole(source: Source) -> bytes:
+    if source.size > limits.WHOLE_FILE_BYTES:
+        raise DamagedError(
+            f"it is over the {limits.WHOLE_FILE_BYTES >> 30} GiB limit of its format"
+        )
+    return source.read(0, source.size)
+
+
+class MemorySource:
+    """A source for bytes that never were a file."""
+
+    def __init__(self, data: bytes, path: str = "") -> None:
+        self._data = data
+        self.path = path
+        self.size = len(data)
+
+    def read(self, offset: int, length: int) -> bytes:
+        return self._data[offset : offset + length]
+
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        piece = memoryview(self._data)[offset : offset + len(buffer)]
+        buffer[: len(piece)] = piece
+        return len(piece)
+
+    def report_progress(self, more_bytes: int) -> None:
+        pass

@@ -1,0 +1,48 @@
+"""Quantities in words, for messages, findings and the terminal. Unknown is a dash."""
+
+import math
+
+UNKNOWN = "–"
+PS_PER_NS = 1_000
+PS_PER_US = 1_000_000
+PS_PER_MS = 1_000_000_000
+PS_PER_S = 1_000_000_000_000
+
+
+def _scaled(value: float | None, step: int, units: tuple[str, ...]) -> str:
+    if value is None or not math.isfinite(value):
+        return UNKNOWN
+    power = 0
+    while abs(value) >= 999.5 and power < len(units) - 1:
+        value /= step
+        power += 1
+    digits = f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
+    return f"{digits} {units[power]}"
+
+
+def format_time(ps: float | None) -> str:
+    return "0 s" if ps == 0 else _scaled(ps, 1000, ("ps", "ns", "µs", "ms", "s"))
+
+
+def format_bytes(count: float | None) -> str:
+    return _scaled(count, 1024, ("B", "KiB", "MiB", "GiB", "TiB", "PiB"))
+
+
+def format_rate(per_second: float | None, unit: str) -> str:
+    """For example `format_rate(4.9e13, "FLOP/s")` is "49 TFLOP/s"."""
+    return _scaled(per_second, 1000, tuple(p + unit for p in ("", "k", "M", "G", "T", "P", "E")))
+
+
+def format_share(fraction: float | None) -> str:
+    if fraction is None or not math.isfinite(fraction):
+        return UNKNOWN
+    percent = fraction * 100
+    if 0 < percent < 0.05:
+        return "<0.1%"
+    return (
+        f"{percent:.0f}%" if 10 <= abs(percent) < 99.5 or percent in (0, 100) else f"{percent:.1f}%"
+    )
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -1,0 +1,1 @@
+"""Bounds-checked loops that NumPy cannot express. They release the GIL."""

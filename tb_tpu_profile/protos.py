@@ -1,0 +1,24 @@
+"""Message classes for the schemas in `protos/`, from the descriptor sets that the build made."""
+
+import functools
+from importlib import resources
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+
+@functools.cache
+def _pool(schema: str) -> descriptor_pool.DescriptorPool:
+    # A private pool cannot clash with TensorFlow's or XProf's messages of the same name.
+    pool = descriptor_pool.DescriptorPool()
+    built = resources.files("tb_tpu_profile") / "_built" / "protos" / f"{schema}.binpb"
+    for file in descriptor_pb2.FileDescriptorSet.FromString(built.read_bytes()).file:
+        pool.Add(file)
+    return pool
+
+
+@functools.cache
+def message_class(schema: str, name: str) -> Any:
+    """The class of message `name`, without its package, in `protos/<schema>.proto`."""
+    file = _pool(schema).FindFileByName(f"{schema}.proto")
+    return message_factory.GetMessageClass(file.message_types_by_name[name])

@@ -1,0 +1,1 @@
+"""Bytes to model, one module per format. Only here is a format known."""

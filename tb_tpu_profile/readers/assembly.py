@@ -1,0 +1,156 @@
+"""The last step of every trace reader: putting events in the order that `Recording` promises."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tb_tpu_profile.model import limits
+from tb_tpu_profile.model.columns import Ints, Rows, make_table, table_of_rows, to_numpy
+from tb_tpu_profile.model.contents import Contents, Facts, Notice
+from tb_tpu_profile.model.errors import DamagedError
+from tb_tpu_profile.model.schemas import recorded
+from tb_tpu_profile.model.tracks import Role
+from tb_tpu_profile.native import _nesting
+from tb_tpu_profile.readers.track_roles import classify_process, classify_track
+
+
+class TrackName(NamedTuple):
+    """`role`, `hardware` and `device` are worked out from the names unless given."""
+
+    process: str
+    name: str
+    process_id: int
+    thread_id: int
+    role: Role | None = None
+    hardware: str | None = None
+    device: str | None = None
+
+
+class EventColumns(NamedTuple):
+    """Writable and contiguous. Durations are not negative, and ends do not overflow."""
+
+    start_ps: Ints
+    duration_ps: Ints
+    kind: npt.NDArray[np.int32]
+    locator: Ints
+
+
+def assemble(
+    tracks: Sequence[TrackName],
+    track_of_event: Rows,
+    events: EventColumns,
+    kinds: Mapping[str, Any],
+    stats: Mapping[str, tuple[Rows, Ints]] | None = None,
+    flows: tuple[Rows, Rows] | None = None,
+) -> Contents:
+    """A recording from events in any order; `stats` and `flows` count rows in that order.
+
+    Tracks keep their order, and so do events with equal times. The caller adds the clock facts.
+    """
+    small = track_of_event.astype(np.uint16) if len(tracks) < 1 << 16 else track_of_event
+    order = np.argsort(small, kind="stable")  # a radix sort for 16 bits
+    bounds = np.append(0, np.cumsum(np.bincount(track_of_event, minlength=len(tracks))))
+    new_row = _inverse(order)
+    return assemble_grouped(
+        tracks,
+        bounds,
+        EventColumns(*(column[order] for column in events)),  # type: ignore[arg-type]
+        kinds,
+        {name: _moved(new_row, *stat) for name, stat in (stats or {}).items()},
+        None if flows is None else (new_row[flows[0]], new_row[flows[1]]),
+    )
+
+
+def assemble_grouped(
+    tracks: Sequence[TrackName],
+    bounds: Ints,
+    events: EventColumns,
+    kinds: Mapping[str, Any],
+    stats: Mapping[str, tuple[Rows, Ints]],
+    flows: tuple[Rows, Rows] | None = None,
+) -> Contents:
+    """The same for events that already lie track after track, and stats that ascend by row."""
+    if len(tracks) > limits.TRACKS_PER_HOST:
+        raise DamagedError(
+            f"it has {len(tracks):,} tracks; the limit is {limits.TRACKS_PER_HOST:,}"
+        )
+    unsorted, start_ps, end_ps = _nesting.check_order(events.start_ps, events.duration_ps, bounds)
+    if unsorted.any():
+        new_row = _sort_tracks(events, bounds, np.flatnonzero(unsorted))
+        stats = {name: _moved(new_row, *stat) for name, stat in stats.items()}
+        flows = None if flows is None else (new_row[flows[0]], new_row[flows[1]])
+
+    contents = Contents(facts=Facts(event_count=len(events.kind)))
+    if len(events.kind):
+        contents.facts.start_ps, contents.facts.end_ps = start_ps, end_ps
+    tables = contents.tables
+    tables["tracks"] = _track_table(tracks, bounds)
+    tables["events"] = make_table(recorded.EVENTS, events._asdict())
+    tables["kinds"] = _with_short_names(make_table(recorded.KINDS, kinds), contents.notices)
+    for name, (rows, values) in stats.items():
+        if len(rows):
+            stat = {"event": rows.astype(np.int32, copy=False), "value": values}
+            tables[f"stat:{name}"] = make_table(recorded.STAT, stat)
+    if flows is not None:
+        ends = {"source": flows[0].astype(np.int32), "target": flows[1].astype(np.int32)}
+        tables["flows"] = make_table(recorded.FLOWS, ends)
+    _describe_hardware(tables["tracks"], contents.facts)
+    return contents
+
+
+def _inverse(order: Rows) -> npt.NDArray[np.int32]:
+    inverse = np.empty(len(order), np.int32)
+    inverse[order] = np.arange(len(order), dtype=np.int32)
+    return inverse
+
+
+def _moved(new_row: Rows, rows: Rows, values: Ints) -> tuple[Rows, Ints]:
+    rows = new_row[rows]
+    order = np.argsort(rows, kind="stable")
+    return rows[order], values[order]
+
+
+def _sort_tracks(events: EventColumns, bounds: Ints, tracks: Rows) -> npt.NDArray[np.int32]:
+    """Sorts those tracks in place, and returns where each row went."""
+    new_row = np.arange(len(events.kind), dtype=np.int32)
+    for first, end in zip(bounds[tracks].tolist(), bounds[tracks + 1].tolist(), strict=True):
+        order = np.lexsort((-events.duration_ps[first:end], events.start_ps[first:end]))
+        for column in events:
+            column[first:end] = column[first:end][order]
+        new_row[first:end] = _inverse(order) + first
+    return new_row
+
+
+def _track_table(tracks: Sequence[TrackName], bounds: Ints) -> pa.Table:
+    processes = {name: classify_process(name) for name in {track.process for track in tracks}}
+    rows = []
+    for track, first, end in zip(tracks, bounds[:-1].tolist(), bounds[1:].tolist(), strict=True):
+        hardware, device = (
+            (track.hardware, track.device) if track.hardware else processes[track.process]
+        )
+        role = track.role or classify_track(hardware, track.name, track.thread_id)
+        described = {"role": role.value, "hardware": hardware, "device": device}
+        rows.append({**track._asdict(), **described, "first": first, "end": end})
+    return table_of_rows(recorded.TRACKS, rows)
+
+
+def _with_short_names(kinds: pa.Table, notices: list[Notice]) -> pa.Table:
+    names = kinds["name"].fill_null("") if kinds["name"].null_count else kinds["name"]
+    if too_long := int((to_numpy(pc.binary_length(names)) > limits.NAME_BYTES).sum()):
+        names = pc.utf8_slice_codeunits(names, 0, limits.NAME_BYTES)
+        message = f"Event names over {limits.NAME_BYTES >> 10} KiB were cut to that length."
+        notices.append(Notice("name-too-long", message, too_long))
+    return kinds.set_column(0, "name", names)
+
+
+def _describe_hardware(tracks: pa.Table, facts: Facts) -> None:
+    devices = set(zip(tracks["hardware"].to_pylist(), tracks["device"].to_pylist(), strict=True))
+    for hardware in ("TPU", "GPU"):
+        if count := sum(kind == hardware for kind, _ in devices):
+            facts.hardware, facts.device_count = hardware, count
+            return
+    facts.hardware = "CPU"

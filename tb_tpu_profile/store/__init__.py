@@ -1,0 +1,1 @@
+"""Finding runs, reading their files and keeping the index cache."""

@@ -1,0 +1,1 @@
+"""The TensorBoard plugin: loader, worker process and routes."""

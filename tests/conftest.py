@@ -1,0 +1,26 @@
+import os
+import shutil
+import tempfile
+
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    max_examples=60,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    # Set before any fixture, so that no test or subprocess touches the user's own cache.
+    cache = os.environ["TB_TPU_PROFILE_CACHE"] = tempfile.mkdtemp(prefix="tb-tpu-profile-cache-")
+    config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    # With a platform named, JAX does not look for a cloud metadata server.
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    os.environ["NO_GCE_CHECK"] = "true"
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
