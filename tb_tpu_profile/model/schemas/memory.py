@@ -1,16 +1,56 @@
-"""Per-host tables of allocator activity."""
+"""Per-host tables of allocator activity. An old summary gives each under its lower-case name."""
 
 import pyarrow as pa
+
+# What was allocated or released. Text that was not recorded is null.
+_ALLOCATION = [
+    ("requested_bytes", pa.int64()),
+    ("allocation_bytes", pa.int64()),
+    ("op", pa.string()),
+    ("region", pa.string()),  # "output", "temp", "persist/dynamic", "stack"
+    ("data_type", pa.string()),  # "float"
+    ("shape", pa.string()),
+]
+
+_STATE = [
+    ("time_ps", pa.int64()),
+    ("stack_bytes", pa.int64()),
+    ("heap_bytes", pa.int64()),
+    ("free_bytes", pa.int64()),
+    ("fragmentation", pa.float64()),
+    ("lifetime_peak_bytes", pa.int64()),  # since the process started
+]
 
 # The allocator's state after each allocation or release, by allocator and time.
 ALLOCATOR_SAMPLES = pa.schema(
     [
         ("allocator", pa.string()),
-        ("time_ps", pa.int64()),
-        ("stack_bytes", pa.int64()),
-        ("heap_bytes", pa.int64()),
-        ("free_bytes", pa.int64()),
-        ("fragmentation", pa.float64()),
-        ("lifetime_peak_bytes", pa.int64()),
+        *_STATE,
+        ("activity", pa.string()),  # "allocation", "deallocation", "reservation" or "expansion"
+        ("address", pa.uint64()),
+        ("step", pa.int64()),
+        *_ALLOCATION,
+    ]
+)
+
+# One row per allocator: its state when stack plus heap was greatest.
+ALLOCATOR_PEAKS = pa.schema(
+    [
+        ("allocator", pa.string()),
+        *_STATE,
+        ("capacity_bytes", pa.int64()),
+        ("allocations", pa.int64()),  # events in the capture; null in old summaries
+        ("deallocations", pa.int64()),
+    ]
+)
+
+# What was live at an allocator's peak, with equal allocations merged. Sizes are of one.
+ALLOCATIONS_AT_PEAK = pa.schema(
+    [
+        ("allocator", pa.string()),
+        *_ALLOCATION,
+        ("count", pa.int64()),
+        # Not an allocation but a remainder: the stack, or heap allocated before the capture.
+        ("remainder", pa.bool_()),
     ]
 )

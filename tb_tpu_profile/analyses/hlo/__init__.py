@@ -1,0 +1,1 @@
+"""What can be worked out from HLO: costs and graphs."""

@@ -1,0 +1,64 @@
+"""How much of each value inside a fusion is really computed or read."""
+
+import math
+from collections import defaultdict
+
+from tb_tpu_profile.model.hlo import opcodes
+from tb_tpu_profile.model.hlo.module import Computation, Instruction
+
+_PASSES_THROUGH = opcodes.ELEMENTWISE | {"tuple", "get-tuple-element"}
+
+
+def written_bytes(root: Instruction) -> int:
+    """An update in place writes only the update."""
+    results = root.operands if root.opcode == "tuple" else [root]
+    return sum(
+        (each.operands[1] if each.opcode == "dynamic-update-slice" else each).shape.unpadded_bytes
+        for each in results
+    )
+
+
+def parameter_read_bytes(parameter: Instruction) -> int:
+    """XLA's generic rule: slices read their own size, and most other users share one read."""
+    whole = parameter.shape.unpadded_bytes
+    total, shared = 0, False
+    for user in parameter.users:
+        is_target = user.operands[0] is parameter
+        if user.opcode in ("slice", "dynamic-slice", "get-tuple-element") and is_target:
+            total += user.shape.unpadded_bytes
+        elif user.opcode in ("broadcast", "reshape"):
+            total += whole
+        elif not (user.opcode == "dynamic-update-slice" and is_target):
+            shared = True
+    return total + whole * shared
+
+
+def gpu_utilizations(body: Computation) -> dict[Instruction, float]:
+    """How many times over a GPU kernel computes each instruction; under 1 behind a slice.
+
+    Elementwise ops share their user's loop. Any other op starts a new loop for each operand.
+    """
+    loops: dict[Instruction, set[Instruction]] = defaultdict(set, {body.root: {body.root}})
+    repeats: dict[Instruction, float] = defaultdict(float, {body.root: 1.0})
+    utilizations = {}
+    for instruction in reversed(body.instructions):
+        own = utilizations[instruction] = sum(repeats[loop] for loop in loops[instruction])
+        for position, operand in enumerate(instruction.operands):
+            if instruction.opcode in _PASSES_THROUGH:
+                loops[operand] |= loops[instruction]
+            elif elements := sum(leaf.elements for leaf in operand.shape.leaves):
+                loops[operand].add(operand)
+                used = own * _elements_used(instruction, position, elements)
+                repeats[operand] += math.ceil(round(used, 6)) / elements
+    return utilizations
+
+
+def _elements_used(user: Instruction, position: int, elements: int) -> int:
+    opcode = user.opcode
+    if position == 0 and opcode in ("slice", "dynamic-slice", "gather"):
+        return user.shape.elements
+    if position == 0 and opcode == "dynamic-update-slice":
+        return elements - user.operands[1].shape.elements
+    if opcode == "reduce" and position >= len(user.operands) // 2:
+        return user.shape.leaves[0].elements
+    return elements

@@ -1,0 +1,1 @@
+"""Memory as the compiler planned it, and as the allocators reported it."""

@@ -1,0 +1,1 @@
+"""Compiled XLA programs: instructions, shapes, their text and their buffers."""

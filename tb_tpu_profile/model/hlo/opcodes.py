@@ -1,0 +1,26 @@
+"""Families of HLO opcodes."""
+
+
+def _family(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+TRANSCENDENTAL = _family(
+    """acos acosh asin asinh atan2 atanh cbrt cosh cosine erf exponential exponential-minus-one log
+    log-plus-one logistic power rsqrt sine sinh sqrt tan tanh"""
+)
+ELEMENTWISE = TRANSCENDENTAL | _family(
+    """abs add and bitcast-convert ceil clamp compare complex convert copy count-leading-zeros
+    divide floor imag is-finite maximum minimum mulhi multiply negate not or popcnt real
+    reduce-precision remainder round-nearest-afz round-nearest-even select shift-left
+    shift-right-arithmetic shift-right-logical sign stochastic-convert subtract xor"""
+)
+DATA_FORMATTING = _family("copy reshape transpose")
+# They name or alias data without touching it.
+FREE = _family("add-dependency after-all bitcast constant domain get-tuple-element parameter")
+# They run whole computations, whose instructions are ops in their own right.
+CONTROL_FLOW = _family("call conditional while")
+COLLECTIVES = _family(
+    """all-gather all-gather-start all-reduce all-reduce-start all-to-all collective-broadcast
+    ragged-all-to-all reduce-scatter"""
+)
