@@ -16,19 +16,42 @@ OPS = pa.schema(
         ("text", pa.large_string()),  # the HLO instruction
         ("shape", pa.large_string()),
         ("deduplicated_name", pa.string()),
-        ("occurrences", pa.int64()),
+        ("parent", pa.string()),  # of a SparseCore op: the TensorCore op that started it
+        ("occurrences", pa.int64()),  # on a GPU, each kernel counts
+        ("runs", pa.int64()),  # fewer than `occurrences` where one run launches several kernels
         ("total_ps", pa.int64()),
         ("self_ps", pa.int64()),
-        ("flops", pa.float64()),
-        ("model_flops", pa.float64()),
-        ("bytes", pa.float64()),
+        ("normalized_ps", pa.int64()),  # total time, had the clock not been scaled
+        ("dma_stall_ps", pa.int64()),
+        ("flops", pa.float64()),  # as bf16 work: an int8 multiply counts half
+        ("model_flops", pa.float64()),  # as written
+        ("bytes", pa.float64()),  # all memories together
+        # By memory; all null where the file gives no breakdown.
         ("hbm_bytes", pa.float64()),
+        ("cmem_read_bytes", pa.float64()),
+        ("cmem_write_bytes", pa.float64()),
+        ("vmem_read_bytes", pa.float64()),
+        ("vmem_write_bytes", pa.float64()),
+        ("eager", pa.bool_()),
         ("costs_estimated", pa.bool_()),  # from the HLO, not recorded
         # What op_profile.json gives, at times with no absolute figure. Fractions of 1.
         ("reported_time_share", pa.float64()),  # of all time, idle included
         ("reported_flop_utilization", pa.float64()),
         ("reported_bandwidth_utilization", pa.float64()),
         ("reported_fused", pa.large_string()),  # JSON: [{name, category, text, scope}]
+    ]
+)
+
+# Device time that belongs to no op. In a host's `ops` summary it is one row per cause, with this
+# category and the cause as its name; the merged table leaves those rows out.
+UNATTRIBUTED = "Unattributed"
+
+# One row per device, or per host for work on the host's processors.
+OP_WINDOWS = pa.schema(
+    [
+        ("device", pa.string()),
+        ("idle_ps", pa.int64()),
+        ("busy_ps", pa.int64()),  # self time of all ops, the unattributed included
     ]
 )
 
@@ -47,6 +70,9 @@ FRAMEWORK_OPS = pa.schema(
         ("bound_by", pa.string()),  # only where a summary file states it
         ("eager", pa.bool_()),
         ("tensor_core_share", pa.float64()),
+        ("costs_estimated", pa.bool_()),
+        ("module", pa.string()),  # with `op_name`, its costliest row in OPS
+        ("op_name", pa.string()),
     ]
 )
 
@@ -54,7 +80,9 @@ FRAMEWORK_OPS = pa.schema(
 KERNELS = pa.schema(
     [
         ("name", pa.string()),
-        ("op", pa.string()),
+        ("op", pa.string()),  # the framework op
+        ("module", pa.string()),
+        ("op_name", pa.string()),  # its row in OPS
         ("grid", pa.string()),  # "x,y,z"
         ("block", pa.string()),
         ("registers", pa.int64()),

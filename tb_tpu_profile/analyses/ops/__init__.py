@@ -1,0 +1,1 @@
+"""Where device time goes: HLO ops, framework ops and GPU kernels, and how fast they could be."""

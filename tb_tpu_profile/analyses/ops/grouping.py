@@ -1,0 +1,100 @@
+"""Grouping and summing table rows, without a loop over them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tb_tpu_profile.model.columns import Ints, Rows, to_numpy
+
+Reduction = Literal["sum", "min", "max"]
+
+
+class Groups:
+    """Rows with equal keys, numbered in order of first appearance. Null is a key like any other."""
+
+    def __init__(self, *keys: pa.Array | pa.ChunkedArray | npt.NDArray[Any]) -> None:
+        of_row = np.zeros(len(keys[0]), np.int64)
+        for position, key in enumerate(keys):
+            codes, count = _codes(key)
+            of_row = _codes(of_row * count + codes)[0] if position else codes
+        self.of_row: Ints = of_row
+        self.first: Ints = np.flatnonzero(np.diff(np.maximum.accumulate(of_row), prepend=-1))
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def sizes(self) -> Ints:
+        return np.bincount(self.of_row, minlength=len(self))
+
+    def reduce(self, column: pa.Array | pa.ChunkedArray, how: Reduction = "sum") -> pa.Array:
+        """Null where all of a group's values are."""
+        if column.null_count == len(column):
+            return pa.nulls(len(self), column.type)
+        group = self.of_row
+        if column.null_count:
+            group, column = group[to_numpy(column.is_valid())], column.drop_null()
+        values = to_numpy(column)
+        result = np.zeros(len(self), values.dtype)
+        if how != "sum":
+            result[group] = values
+        {"sum": np.add, "min": np.minimum, "max": np.maximum}[how].at(result, group, values)
+        return pa.array(result, mask=np.bincount(group, minlength=len(self)) == 0)
+
+    def collapse(self, table: pa.Table, reductions: Mapping[str, Reduction]) -> pa.Table:
+        """One row per group. Columns with no reduction keep the value of the group's first row."""
+        columns = [
+            self.reduce(column, reductions[name]) if name in reductions else column.take(self.first)
+            for name, column in zip(table.column_names, table.columns, strict=True)
+        ]
+        return pa.Table.from_arrays(columns, schema=table.schema)
+
+
+def _codes(key: pa.Array | pa.ChunkedArray | npt.NDArray[Any]) -> tuple[Ints, int]:
+    array = key.combine_chunks() if isinstance(key, pa.ChunkedArray) else pa.array(key)
+    encoded = pc.dictionary_encode(array, null_encoding="encode")
+    return to_numpy(encoded.indices).astype(np.int64), len(encoded.dictionary)
+
+
+def merge(
+    tables: Iterable[pa.Table],
+    schema: pa.Schema,
+    keys: Sequence[str],
+    reductions: Mapping[str, Reduction],
+) -> pa.Table:
+    """Folds in one table after another, so that memory does not grow with their number."""
+    merged = schema.empty_table()
+    for table in tables:
+        if len(table):
+            both = pa.concat_tables([merged, table]) if len(merged) else table
+            groups = Groups(*(both[key] for key in keys))
+            merged = both if len(groups) == len(both) else groups.collapse(both, reductions)
+    return merged
+
+
+def sum_by(group: Rows, values: Ints, count: int) -> Ints:
+    """Exact where `np.bincount` would round: its sums are floats."""
+    sums = np.zeros(count, np.int64)
+    np.add.at(sums, group, values)
+    return sums
+
+
+def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
+    """Replaces or adds columns. In a NumPy column of floats, NaN and infinity become null."""
+    for name, values in columns.items():
+        if isinstance(values, np.ndarray):
+            values = pa.array(values, mask=~np.isfinite(values) if values.dtype == float else None)
+        if name in table.column_names:
+            position = table.column_names.index(name)
+            table = table.set_column(position, name, values.cast(table[name].type))
+        else:
+            table = table.append_column(name, values)
+    return table
+
+
+def column_sum(table: pa.Table, name: str) -> Any:
+    """None if every value is unknown."""
+    return pc.sum(table[name]).as_py()

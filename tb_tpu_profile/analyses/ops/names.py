@@ -1,0 +1,154 @@
+"""What the names of framework ops say: type, scopes, layer and direction. All work on columns."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tb_tpu_profile.model.columns import Mask, to_numpy
+
+Texts = pa.Array | pa.ChunkedArray
+
+FORWARD, BACKWARD, OTHER = "forward", "backward", "other"
+
+_NO_TEXT = pa.scalar(None, pa.string())
+_MEMCPY = r"(?i)^(?P<type>Memcpy(?:HToD|DToH|DToD|HToH))[^:]*$"
+_TF_NAME = r"^[A-Za-z0-9.][A-Za-z0-9_./>-]*$"
+_TF_TYPE = r"^[A-Z_][a-zA-Z0-9_]*$"
+_JAX_TYPE = r"(?s)^[a-z_][a-z0-9_]*(\[.*\])?$"
+_BACKWARD = r"(^|/)(transpose\(|gradient_tape(/|$)|gradients(_\d+)?(/|$))"
+_AUTODIFF_WRAPPER = r"(^|/)(?:transpose|jvp)\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)"
+_AUTODIFF_SCOPE = r"(^|/)(gradient_tape|gradients(_\d+)?)/"
+_NUMBER = r"(?:[_./\[-]|(?i:layers?|blocks?))"
+_NUMBERED_PLACES_TRIED = 4
+
+
+def _plain(texts: Texts) -> pa.Array:
+    texts = texts.cast(pa.string())
+    return texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+
+
+def matches(texts: Texts, pattern: str) -> Mask:
+    """Marks the texts that contain a match of the RE2 `pattern`. Null matches nothing."""
+    return to_numpy(pc.match_substring_regex(texts, pattern), unknown=False)
+
+
+def _groups(texts: pa.Array, pattern: str) -> list[pa.Array]:
+    """The pattern's named groups, null where it does not match."""
+    return pc.extract_regex(texts, pattern).flatten()
+
+
+def _replaced(texts: pa.Array, pattern: str, replacement: str = "") -> pa.Array:
+    return pc.replace_substring_regex(texts, pattern, replacement)
+
+
+def blank_as_null(texts: Texts) -> pa.Array:
+    texts = _plain(texts)
+    return pc.if_else(pc.equal(texts, ""), _NO_TEXT, texts)
+
+
+def parse_tf_op(texts: Texts) -> pa.Table:
+    """Splits `name:type` texts into the columns `kind`, `name` and `type`.
+
+    `kind` is "tf", "jax", "tf.data" or "memcpy". It is null for any other text, which then is the
+    name, with no type.
+    """
+    whole = _plain(texts)
+    name, stated = _groups(whole, r"(?s)^(?P<name>[^:]*):(?P<type>.*)$")
+    (memcpy,) = _groups(whole, _MEMCPY)
+    untyped = pc.equal(stated, "")
+    implied = pc.if_else(untyped, _last_piece(name), stated)
+    cases = pc.make_struct(
+        memcpy.is_valid(),
+        pc.equal(name, "Iterator"),
+        pa.array(matches(name, _TF_NAME) & matches(stated, _TF_TYPE)),
+        pc.match_substring_regex(implied, _JAX_TYPE),
+        untyped,
+    )
+    jax_type = _replaced(implied, r"(?s)\[.*")
+    return pa.table(
+        {
+            "kind": pc.case_when(cases, "memcpy", "tf.data", "tf", "jax", "tf"),
+            "name": pc.case_when(cases, whole, whole, name, name, name, whole),
+            "type": pc.case_when(cases, memcpy, "Dataset", stated, jax_type, implied),
+        }
+    )
+
+
+def _last_piece(names: pa.Array) -> pa.Array:
+    return _replaced(_replaced(names, r"(?s)^.*/"), r"_\d+$")
+
+
+def split_tf_op(texts: Texts) -> tuple[pa.Array, pa.Array]:
+    """An op's scope and its stated type, each null if blank.
+
+    Unlike `parse_tf_op` this splits at the last colon, since PyTorch's scopes contain `aten::`.
+    """
+    whole = _plain(texts)
+    scope, stated = _groups(whole, r"(?s)^(?P<scope>(?:.*[^:])?):(?P<type>[^:/]*)$")
+    return blank_as_null(pc.coalesce(scope, whole)), blank_as_null(stated)
+
+
+def op_types(scopes: Texts, stated: Texts) -> pa.Array:
+    """The stated type, or else the primitive that ends the scope: `dot_general`."""
+    return _replaced(pc.coalesce(_plain(stated), _last_piece(_plain(scopes))), r"(?s)\[.*")
+
+
+def parent_scopes(scopes: Texts) -> pa.Array:
+    """Each scope less its last piece, which names the op itself; null if nothing is left."""
+    return blank_as_null(_replaced(_plain(scopes), r"/?[^/]*$"))
+
+
+def model_scopes(scopes: Texts) -> pa.Array:
+    """Scopes as the model's author wrote them, the same for the forward and the backward pass.
+
+    `jit(f)/transpose(jvp(mlp))/dot_general` becomes `jit(f)/mlp/dot_general`. Of several scopes
+    joined by `;`, which XLA writes when it merges ops, the first is kept.
+    """
+    encoded = _plain(scopes).dictionary_encode()
+    texts = _replaced(encoded.dictionary, r"(?s);.*")
+    for _ in range(3):  # transpose(jvp(...)), and once more for second derivatives
+        texts = _replaced(texts, _AUTODIFF_WRAPPER, r"\1\2")
+    texts = _replaced(_replaced(texts, _AUTODIFF_SCOPE, r"\1"), r"/{2,}", "/")
+    return blank_as_null(pc.utf8_trim(texts, "/")).take(encoded.indices)
+
+
+def passes(scopes: Texts) -> pa.Array:
+    """FORWARD, BACKWARD or OTHER (the optimizer, say). All null if nothing is differentiated."""
+    scopes = _plain(scopes)
+    backward = matches(scopes, _BACKWARD)
+    if not backward.any():
+        return pa.nulls(len(scopes), pa.string())
+    forward = matches(scopes, r"(^|/)jvp\(")
+    if not forward.any():
+        # TensorFlow marks only the gradients, under the scope of what they differentiate.
+        outermost = _replaced(model_scopes(scopes), r"(?s)/.*")
+        differentiated = outermost.filter(pa.array(backward)).drop_null()
+        forward = to_numpy(pc.is_in(outermost, value_set=differentiated))
+    return pa.array([OTHER, FORWARD, BACKWARD]).take(np.where(backward, 2, forward))
+
+
+def fold_layers(scopes: Texts) -> pa.Array:
+    """Replaces the number of a repeated layer by `*`: `layers_3/Dense_0` -> `layers_*/Dense_0`.
+
+    It is the outermost number in which two of the scopes differ. Inner numbers stay, because they
+    tell apart the parts of one layer.
+    """
+    encoded = _plain(scopes).dictionary_encode()
+    texts = encoded.dictionary
+    folded = pa.nulls(len(texts), pa.string())
+    before = pa.repeat("", len(texts))
+    rest = texts
+    pattern = rf"(?s)^(?P<head>.*?{_NUMBER})(?P<number>\d+)(?P<tail>(?:[_./)\]].*)?)$"
+    for _ in range(_NUMBERED_PLACES_TRIED):
+        head, number, rest = _groups(rest, pattern)
+        if head.null_count == len(head):
+            break
+        before = pc.binary_join_element_wise(before, head, "")
+        counts = pa.table({"before": before, "number": number}).group_by("before")
+        numbers = counts.aggregate([("number", "count_distinct")])
+        repeated = numbers.filter(pc.greater(numbers["number_count_distinct"], 1))["before"]
+        here = pc.is_in(before, value_set=repeated.combine_chunks())
+        starred = pc.binary_join_element_wise(before, rest, "*")
+        folded = pc.coalesce(folded, pc.if_else(here, starred, _NO_TEXT))
+        before = pc.binary_join_element_wise(before, number, "")
+    return pc.coalesce(folded, texts).take(encoded.indices)

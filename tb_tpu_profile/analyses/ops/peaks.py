@@ -1,0 +1,191 @@
+"""The most that one core (on a GPU, one device) can compute and move in a second.
+
+Op times are summed over cores, so a rate is a per-core average and is set against a per-core peak.
+A chip with two cores records half of a shared op's work on each, and each has half the chip's peak.
+"""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from tb_tpu_profile.model.errors import UsageError
+from tb_tpu_profile.model.profile import Profile, remembered
+
+ON_CHIP = ("cmem_read", "cmem_write", "vmem_read", "vmem_write")
+RECORDED = "recorded in the profile"
+GIVEN = "given by you"
+
+_Properties = Mapping[str, int | float | str]
+
+
+class Chip(NamedTuple):
+    """Published figures for a whole chip. FLOPs are bf16."""
+
+    pattern: str  # of the device type, in lower case and without spaces
+    cores: int
+    teraflops: float
+    hbm_gigabytes: float
+    source: str
+
+
+_DOCS = "cloud.google.com/tpu/docs"
+_JAX = "JAX 0.10.2, jax/_src/pallas/mosaic/tpu_info.py"
+CHIPS = {
+    "TPU v2": Chip("v2", 2, 46, 716, _JAX),
+    "TPU v3": Chip("v3", 2, 140, 825, _JAX),
+    "TPU v4": Chip("v4", 2, 275, 1230, _JAX),
+    "TPU v4i": Chip("v4(i|lite)", 1, 137, 614, _JAX),
+    "TPU v5e": Chip("v5(e|lite)", 1, 197, 819, f"{_DOCS}/v5e"),
+    "TPU v5p": Chip("v5p?", 2, 459, 2765, f"{_DOCS}/v5p"),
+    "TPU v6e": Chip("v6(e|lite)", 1, 918, 1638, f"{_DOCS}/v6e"),
+    "TPU7x": Chip("v?7x?", 2, 2310, 7400, _JAX),
+}
+
+# 16-bit matrix FLOPs per multiprocessor and cycle, from this compute capability on.
+_NVIDIA_FLOPS = {
+    (2, 0): 64,
+    (3, 0): 384,
+    (5, 0): 256,
+    (7, 0): 1024,
+    (8, 0): 2048,
+    (8, 6): 1024,
+    (9, 0): 4096,
+    (10, 0): 8192,
+}
+_AMD_FLOPS = {(9, 0): 1024, (9, 4): 2048, (9, 5): 4096}
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """None is unknown. A source reads after the figure: "918 TFLOP/s, recorded in the profile"."""
+
+    device_type: str | None = None
+    flops_per_second: float | None = None
+    flops_source: str | None = None
+    hbm_bytes_per_second: float | None = None
+    hbm_source: str | None = None
+    on_chip_bytes_per_second: dict[str, float] = field(default_factory=dict)  # keys of ON_CHIP
+    cores_per_chip: int = 1
+    megacore: bool = False  # the cores of a chip share each op
+
+    @property
+    def ridge(self) -> float | None:
+        """The FLOPs per byte above which compute, not memory, is the limit."""
+        if self.flops_per_second and self.hbm_bytes_per_second:
+            return self.flops_per_second / self.hbm_bytes_per_second
+        return None
+
+
+def device_properties(profile: Profile) -> _Properties:
+    """What the first TPU core or GPU that states anything records about itself."""
+    for host in profile.hosts:
+        for name, properties in host.facts.processes.items():
+            if properties and re.match(r"/device:(TPU|GPU):\d+$", name):
+                return properties
+    return {}
+
+
+def figure(properties: _Properties, name: str, scale: float = 1) -> float | None:
+    """A positive number, or None: producers write 0 for what they do not know."""
+    value = properties.get(name)
+    return value * scale if isinstance(value, int | float) and 0 < value < math.inf else None
+
+
+def chip_named(device_type: str | None) -> str | None:
+    """The key of CHIPS for a name such as "TPU v5 Lite" or "v5e"."""
+    name = re.sub(r"[\s_-]|cloud|tpu", "", (device_type or "").lower())
+    return next((key for key, chip in CHIPS.items() if re.fullmatch(chip.pattern, name)), None)
+
+
+@remembered
+def _own_peaks(profile: Profile) -> Peaks:
+    properties = device_properties(profile)
+    types = (host.facts.device_type for host in profile.hosts)
+    device_type = next(filter(None, types), None)
+    chip = chip_named(device_type)
+    peaks = _published(chip) if chip else _gpu_peaks(properties)
+    on_chip = {
+        f"{memory}_{access}": peak
+        for memory in ("cmem", "vmem")
+        for access, short in (("read", "rd"), ("write", "wr"))
+        if (peak := figure(properties, f"peak_{memory}_{short}_bw_gigabytes_per_second", 1e9))
+    }
+    if "cmem_read" in on_chip or not properties.get("has_merged_vmem"):
+        # With VMEM of its own in each core, the recorded figures are those of the copies to it.
+        on_chip = {name: peak for name, peak in on_chip.items() if name.startswith("cmem")}
+    megacore = bool(properties.get("has_megacore"))
+    peaks = replace(peaks, device_type=device_type, on_chip_bytes_per_second=on_chip)
+    return _overridden(
+        replace(peaks, megacore=megacore, cores_per_chip=max(peaks.cores_per_chip, 1 + megacore)),
+        figure(properties, "peak_teraflops_per_second", 1e12),
+        figure(properties, "peak_hbm_bw_gigabytes_per_second", 1e9)
+        or figure(properties, "memory_bandwidth"),
+        RECORDED,
+    )
+
+
+def peaks(
+    profile: Profile,
+    chip: str | None = None,
+    peak_tflops: float | None = None,
+    peak_gbps: float | None = None,
+) -> Peaks:
+    """The file's own peaks, or else the published ones of its TPU generation.
+
+    The user may name a `chip`, or give one core's TFLOP/s and GB/s, and that takes precedence.
+    """
+    found = _own_peaks(profile)
+    if chip:
+        if (key := chip_named(chip)) is None:
+            raise UsageError(f"No peaks are known for {chip!r}. Choose from {', '.join(CHIPS)}.")
+        found = _published(key)
+    for name, value in (("peak_tflops", peak_tflops), ("peak_gbps", peak_gbps)):
+        if value is not None and not 1e-6 <= value <= 1e9:
+            raise UsageError(f"{name} must be a positive number up to 1e9, not {value}.")
+    return _overridden(
+        found, peak_tflops and peak_tflops * 1e12, peak_gbps and peak_gbps * 1e9, GIVEN
+    )
+
+
+def _overridden(found: Peaks, flops: float | None, hbm: float | None, source: str) -> Peaks:
+    if flops:
+        found = replace(found, flops_per_second=flops, flops_source=source)
+    if hbm:
+        found = replace(found, hbm_bytes_per_second=hbm, hbm_source=source)
+    return found
+
+
+def _published(key: str) -> Peaks:
+    chip = CHIPS[key]
+    halved = ", halved for one of its two cores" if chip.cores == 2 else ""
+    source = f"published for {key} ({chip.source}){halved}"
+    return _overridden(
+        Peaks(key, cores_per_chip=chip.cores),
+        chip.teraflops * 1e12 / chip.cores,
+        chip.hbm_gigabytes * 1e9 / chip.cores,
+        source,
+    )
+
+
+def compute_capability(properties: _Properties) -> tuple[int, int]:
+    major, minor = (figure(properties, f"compute_cap_{part}") for part in ("major", "minor"))
+    return int(major or 0), int(minor or 0)
+
+
+def _gpu_peaks(properties: _Properties) -> Peaks:
+    cores, hertz = figure(properties, "core_count"), figure(properties, "clock_rate", 1e3)
+    capability = compute_capability(properties)
+    if properties.get("device_vendor") == "AMD":
+        per_cycle = _AMD_FLOPS.get(capability)
+    else:
+        reached = [flops for since, flops in _NVIDIA_FLOPS.items() if since <= capability]
+        per_cycle = reached[-1] if reached else None
+    if not (cores and hertz and per_cycle):
+        return Peaks()
+    source = (
+        f"worked out as {cores:.0f} multiprocessors × {hertz / 1e9:.3g} GHz"
+        f" × {per_cycle:,} 16-bit FLOPs a cycle"
+    )
+    return Peaks(flops_per_second=cores * hertz * per_cycle, flops_source=source)
