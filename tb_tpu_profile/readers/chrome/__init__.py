@@ -1,0 +1,1 @@
+"""Chrome trace JSON, from any producer."""
