@@ -1,0 +1,95 @@
+import { useMemo } from "preact/hooks";
+import type { Resource } from "../api";
+import { Button, counted, formatTime, Spacer } from "../widgets";
+import { Notices } from "./Notices";
+import { Picker, type PickerItem } from "./Picker";
+import type { RunEntry, RunInfo } from "./runs";
+import { navigate, param, setParams } from "./state";
+
+function runItem({ name, host_count, step_ps, verdict }: RunEntry): PickerItem {
+  const facts = [
+    host_count > 1 && counted(host_count, "host"),
+    step_ps != null && `${formatTime(step_ps)} a step`,
+  ];
+  return { value: name, label: name, aside: facts.filter(Boolean).join(" · "), note: verdict };
+}
+
+function HostPicker({ hosts }: { hosts: readonly string[] }) {
+  const chosen = param("hosts")?.split(",") ?? [];
+  const items = useMemo(
+    () => [{ value: "", label: "All hosts" }, ...hosts.map((value) => ({ value, label: value }))],
+    [hosts],
+  );
+  const pick = (host: string, adding: boolean) => {
+    const toggled = chosen.includes(host)
+      ? chosen.filter((one) => one !== host)
+      : [...chosen, host];
+    setParams({ hosts: adding && host ? toggled.join(",") : host }, { push: true });
+  };
+  const several = `${chosen.length} of ${hosts.length}`;
+  return (
+    <Picker
+      label="Hosts"
+      text={chosen.length > 1 ? several : (chosen[0] ?? `All ${hosts.length}`)}
+      items={items}
+      chosen={chosen.length ? chosen : [""]}
+      onPick={pick}
+      multiple
+      footer="Tick boxes, or press Shift+Enter, to choose several."
+    />
+  );
+}
+
+interface TopBarProps {
+  runs: Resource<RunEntry[]>;
+  info: Resource<RunInfo>;
+  onMenu: () => void;
+}
+
+export function TopBar({ runs, info, onMenu }: TopBarProps) {
+  const [run, baseline] = [param("run"), param("baseline")];
+  const items = useMemo(() => runs.data?.map(runItem) ?? [], [runs.data]);
+  const baselines = useMemo(
+    () => [{ value: "", label: "None" }, ...items.filter(({ value }) => value !== run)],
+    [items, run],
+  );
+  const hosts = info.data?.hosts ?? [];
+  const pickBaseline = (name: string) => {
+    const view = param("view") === "compare" ? "overview" : param("view");
+    navigate({ baseline: name, view: name ? "compare" : view });
+  };
+  return (
+    <header class="top-bar">
+      {run ? (
+        <>
+          <Button
+            kind="quiet"
+            icon="menu"
+            title="Show or hide the list of views"
+            onClick={onMenu}
+          />
+          <Picker
+            label="Run"
+            text={run}
+            items={items}
+            chosen={[run]}
+            onPick={(name) => navigate({ run: name })}
+            footer={runs.error}
+          />
+          {(hosts.length > 1 || param("hosts")) && <HostPicker hosts={hosts} />}
+          <Picker
+            label="Baseline"
+            text={baseline ?? "None"}
+            items={baselines}
+            chosen={[baseline ?? ""]}
+            onPick={pickBaseline}
+          />
+        </>
+      ) : (
+        <strong>Profile</strong>
+      )}
+      <Spacer />
+      {!info.loading && <Notices notices={info.data?.notices ?? []} />}
+    </header>
+  );
+}

@@ -1,0 +1,189 @@
+/** The scrolling rows that Table and TreeTable share. Only those in view are in the page. */
+import type { ComponentChildren } from "preact";
+import { useEffect, useId, useMemo, useRef } from "preact/hooks";
+import { type Column, cellContent, cellText, cellValue, numberFormat, type Sort } from "./columns";
+import { useVirtualRows } from "./hooks";
+import { Icon } from "./Icon";
+
+const ROW_PX = 28;
+const HEADER_PX = 30;
+const TOOLTIP_CHARACTERS = 600;
+
+interface GridProps<Row> {
+  label: string;
+  rows: readonly Row[];
+  columns: readonly Column<Row>[];
+  /** The selected row's index, or -1. */
+  current: number;
+  /** The selected row is scrolled into view when this changes. */
+  revealKey: unknown;
+  onSelect?: (row: Row) => void;
+  sort: Sort | undefined;
+  onSort: (sort: Sort) => void;
+  maxHeight?: number;
+  empty: string;
+  tree?: {
+    level: (index: number) => number;
+    expanded: (index: number) => boolean | undefined;
+    lead: (index: number) => ComponentChildren;
+    onArrow: (index: number, open: boolean) => void;
+  };
+}
+
+function leastWidth<Row>(column: Column<Row>): number {
+  const forTitle = column.title.length * 6.8 + 34;
+  return column.width ?? Math.max(forTitle, numberFormat(column) ? (column.bar ? 110 : 88) : 140);
+}
+
+function track<Row>(column: Column<Row>): string {
+  const grow = column.grow ?? (numberFormat(column) || column.width ? 0 : 1);
+  return grow ? `minmax(${leastWidth(column)}px, ${grow}fr)` : `${leastWidth(column)}px`;
+}
+
+function barScale<Row>(column: Column<Row>, rows: readonly Row[]) {
+  if (column.bar !== true) return column.bar || undefined;
+  const size = (row: Row) => Math.abs(Number(cellValue(column, row))) || 0;
+  const largest = rows.reduce((most, row) => Math.max(most, size(row)), 0);
+  return (row: Row) => size(row) / largest;
+}
+
+function Heading<Row>(props: { column: Column<Row> } & Pick<GridProps<Row>, "sort" | "onSort">) {
+  const { column, sort } = props;
+  const numeric = Boolean(numberFormat(column));
+  const sorted = sort?.key === column.key ? sort : undefined;
+  const descending = sorted ? !sorted.descending : numeric;
+  return (
+    <div
+      role="columnheader"
+      class={numeric ? "numeric" : ""}
+      aria-sort={sorted && (sorted.descending ? "descending" : "ascending")}
+    >
+      <button
+        type="button"
+        title={column.help ?? column.title}
+        onClick={() => props.onSort({ key: column.key, descending })}
+      >
+        <span>{column.title || <span class="visually-hidden">{column.key}</span>}</span>
+        {sorted && <Icon name={sorted.descending ? "down" : "up"} />}
+      </button>
+    </div>
+  );
+}
+
+export function Grid<Row>(props: GridProps<Row>) {
+  const { rows, columns, current, onSelect, tree } = props;
+  const id = useId();
+  const scroller = useRef<HTMLDivElement>(null);
+  const virtual = useVirtualRows(scroller, rows.length, ROW_PX, HEADER_PX);
+  const bars = useMemo(() => columns.map((column) => barScale(column, rows)), [columns, rows]);
+  const items = virtual.getVirtualItems();
+  const ready = current >= 0 && items.length > 0;
+
+  // Rows that merely move, as when sorted, do not scroll.
+  useEffect(() => {
+    if (!ready) return;
+    const { startIndex = 0, endIndex = 0 } = virtual.range ?? {};
+    const near = current >= startIndex - 1 && current <= endIndex + 1;
+    virtual.scrollToIndex(current, { align: near ? "auto" : "center" });
+  }, [props.revealKey, ready]);
+
+  const onKeyDown = (event: KeyboardEvent) => {
+    if (event.target !== scroller.current || !onSelect) return;
+    const page = Math.floor((scroller.current?.clientHeight ?? 0) / ROW_PX) - 1;
+    const all = rows.length;
+    const moves = {
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: page,
+      PageUp: -page,
+      End: all,
+      Home: -all,
+    };
+    const move = moves[event.key as keyof typeof moves];
+    const row = rows[Math.max(0, Math.min(all - 1, current + move))];
+    if (row !== undefined) onSelect(row);
+    else if (tree && current >= 0 && /^Arrow(Left|Right)$/.test(event.key)) {
+      tree.onArrow(current, event.key === "ArrowRight");
+    } else return;
+    event.preventDefault();
+  };
+
+  const cell = (column: Column<Row>, at: number, row: Row, index: number) => {
+    const numeric = numberFormat(column);
+    const share = Math.min(1, bars[at]?.(row) || 0);
+    const kind = numeric ? "numeric" : column.format === "code" ? "mono" : "";
+    const title = numeric ? undefined : cellText(cellValue(column, row) ?? "");
+    return (
+      <div
+        key={column.key}
+        role="gridcell"
+        class={kind}
+        title={title?.slice(0, TOOLTIP_CHARACTERS)}
+      >
+        {share > 0 && (
+          <i class="cell-bar" style={{ "--share": share, background: column.barColor?.(row) }} />
+        )}
+        {at === 0 && tree?.lead(index)}
+        <span>{cellContent(column, row)}</span>
+      </div>
+    );
+  };
+
+  const width = columns.reduce((sum, column) => sum + leastWidth(column), 0);
+  return (
+    // biome-ignore lint/a11y/noStaticElementInteractions lint/a11y/useAriaPropsSupportedByRole: both roles allow these
+    <div
+      ref={scroller}
+      class={`grid ${onSelect ? "selectable" : ""} ${props.maxHeight ? "bounded" : ""}`}
+      role={tree ? "treegrid" : "grid"}
+      aria-label={props.label}
+      aria-rowcount={rows.length + 1}
+      aria-activedescendant={items.some((item) => item.index === current) ? id : undefined}
+      tabIndex={0}
+      onKeyDown={onKeyDown}
+      style={{
+        "--tracks": columns.map(track).join(" "),
+        maxHeight: props.maxHeight ? `${props.maxHeight}px` : undefined,
+      }}
+    >
+      <div
+        role="rowgroup"
+        style={{
+          minWidth: `${width}px`,
+          height: `${HEADER_PX + ROW_PX * (rows.length || 2)}px`,
+        }}
+      >
+        <div role="row" class="grid-head" aria-rowindex={1}>
+          {columns.map((column) => (
+            <Heading key={column.key} column={column} sort={props.sort} onSort={props.onSort} />
+          ))}
+        </div>
+        {items.map(({ index, start }) => {
+          const row = rows[index] as Row;
+          return (
+            // biome-ignore lint/a11y/useKeyWithClickEvents: the grid handles keys
+            <div
+              key={index}
+              id={index === current ? id : undefined}
+              role="row"
+              class="grid-row"
+              aria-rowindex={index + 2}
+              aria-selected={onSelect && index === current}
+              aria-level={tree?.level(index)}
+              aria-expanded={tree?.expanded(index)}
+              style={{ top: `${start}px` }}
+              onClick={() => onSelect?.(row)}
+            >
+              {columns.map((column, at) => cell(column, at, row, index))}
+            </div>
+          );
+        })}
+        {rows.length === 0 && (
+          <div role="row" class="grid-empty">
+            <span role="gridcell">{props.empty}</span>
+          </div>
+        )}
+      </div>
+    </div>
+  );
+}

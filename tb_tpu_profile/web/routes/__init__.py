@@ -1,0 +1,1 @@
+"""The routes. They run in the worker process; `table.py` lists them."""

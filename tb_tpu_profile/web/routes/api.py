@@ -1,0 +1,70 @@
+"""The front end's own routes. They are private, and change with it."""
+
+from typing import Any
+
+from tb_tpu_profile import __version__
+from tb_tpu_profile.api.answers import answer
+from tb_tpu_profile.api.csv_text import to_csv
+from tb_tpu_profile.api.views import VIEWS, View
+from tb_tpu_profile.model.errors import ProfileError, UnavailableError, UsageError
+from tb_tpu_profile.model.profile import Profile
+from tb_tpu_profile.web.messages import CSV, Reply
+from tb_tpu_profile.web.routes.route import Call, Route
+
+
+def _server(call: Call) -> dict[str, Any]:
+    settings = call.settings
+    return {
+        "version": __version__,
+        "logdirs": list(settings.logdirs.values()),
+        "capture_enabled": settings.capture_enabled,
+        "capture_address": settings.capture_address,
+        "views": [{"name": view.name, "title": view.title} for view in VIEWS.values()],
+    }
+
+
+def _runs(call: Call) -> list[dict[str, Any]]:
+    return [{"name": run.name, "host_count": len(run.hosts)} for run in call.library.runs()]
+
+
+def _why_unavailable(view: View, profile: Profile) -> str | None:
+    try:
+        return view.module.unavailable(profile)
+    except (ProfileError, ImportError) as error:  # the other views may still work
+        return str(error)
+
+
+def _run(call: Call) -> dict[str, Any]:
+    profile = call.selected_hosts()
+    return {
+        "hosts": [host.name for host in call.profile().hosts],
+        "unavailable": {name: _why_unavailable(view, profile) for name, view in VIEWS.items()},
+        "notices": profile.notices,
+    }
+
+
+def _view(call: Call) -> Any:
+    view, _, part = call.rest.partition("/")
+    return answer(call.profile(), view, call.options("run"), part or None)
+
+
+def _view_csv(call: Call) -> Reply:
+    result = _view(call)
+    if "unavailable" in result:
+        raise UnavailableError(result["unavailable"])
+    view = call.rest.partition("/")[0]
+    key = getattr(VIEWS[view].module, "TABLE", None)
+    if key not in result:
+        raise UsageError(f"{call.rest} has no table to save as CSV.")
+    return Reply(to_csv(result[key]).encode(), CSV, download_as=f"{view}.csv")
+
+
+ROUTES = {
+    "api/server": Route(_server),
+    "api/runs": Route(_runs),
+    "api/run": Route(_run),
+    "api/progress": Route(lambda call: call.library.progress(call.required("run"))),
+    "api/diagnosis": Route(lambda call: call.library.diagnosis()),
+    "api/view/*": Route(_view),
+    "api/csv/*": Route(_view_csv),
+}

@@ -1,0 +1,49 @@
+"""What a module of routes needs: `ROUTES = {"api/x": Route(handler), ...}`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from tb_tpu_profile.api.plain import to_json
+from tb_tpu_profile.model.errors import UsageError
+from tb_tpu_profile.model.profile import Profile
+from tb_tpu_profile.store.library import Library
+from tb_tpu_profile.web.messages import Reply
+from tb_tpu_profile.web.settings import Settings
+
+
+@dataclass(frozen=True)
+class Call:
+    settings: Settings
+    library: Library
+    params: dict[str, str]
+    rest: str = ""  # of the path, below a route that ends in "/*"
+
+    def required(self, name: str) -> str:
+        if not self.params.get(name):
+            raise UsageError(f"The parameter `{name}` is missing.")
+        return self.params[name]
+
+    def profile(self, parameter: str = "run") -> Profile:
+        """A name is looked up among the runs found, and never used as a path."""
+        return self.library.open(self.required(parameter))
+
+    def selected_hosts(self) -> Profile:
+        profile, hosts = self.profile(), self.params.get("hosts")
+        return profile.select(hosts.split(",")) if hosts else profile
+
+    def options(self, *apart_from: str) -> dict[str, str]:
+        return {key: value for key, value in self.params.items() if key not in apart_from}
+
+
+@dataclass(frozen=True)
+class Route:
+    """`handler` returns a Reply, or data to send as JSON. A ProfileError becomes a plain-text
+    reply: 400 for UsageError, 404 for NotFoundError and UnavailableError, else 500."""
+
+    handler: Callable[[Call], object]
+    method: Literal["GET", "POST"] = "GET"
+
+
+def json_reply(value: object, status: int = 200) -> Reply:
+    return Reply(to_json(value), status=status)

@@ -1,0 +1,53 @@
+"""Finds a request's route, and turns its result or its failure into a reply."""
+
+from tb_tpu_profile.api.views import VIEWS
+from tb_tpu_profile.model import limits
+from tb_tpu_profile.model.errors import NotFoundError, ProfileError, UnavailableError, UsageError
+from tb_tpu_profile.model.units import format_bytes
+from tb_tpu_profile.store.library import Library
+from tb_tpu_profile.web.messages import Reply, Request, text_reply
+from tb_tpu_profile.web.routes import api, xprof
+from tb_tpu_profile.web.routes.route import Call, Route, json_reply
+from tb_tpu_profile.web.settings import Settings
+
+ROUTES: dict[str, Route] = {**api.ROUTES, **xprof.ROUTES}
+
+_STATUS = ((UsageError, 400), (NotFoundError, 404), (UnavailableError, 404))
+
+
+class Router:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        cluster = {"scheduler": settings.dask_scheduler} if settings.dask_scheduler else {}
+        self._library = Library(settings.logdirs, **cluster)
+
+    def warm_up(self) -> None:
+        for view in VIEWS.values():
+            _ = view.module
+
+    def answer(self, request: Request) -> Reply:
+        route, rest = _find(request.route)
+        if route is None:
+            return text_reply("There is no such route.", 404)
+        if request.method != route.method:
+            return text_reply(f"This route takes {route.method} only.", 405)
+        try:
+            result = route.handler(Call(self._settings, self._library, request.params, rest))
+            reply = result if isinstance(result, Reply) else json_reply(result)
+        except ProfileError as error:
+            status = next((code for kind, code in _STATUS if isinstance(error, kind)), 500)
+            return text_reply(str(error), status)
+        if len(reply.body) > limits.REPLY_BYTES:
+            return text_reply(
+                f"The answer is {format_bytes(len(reply.body))}, over the limit of "
+                f"{format_bytes(limits.REPLY_BYTES)}. Ask for less, or use the command line.",
+                413,
+            )
+        return reply
+
+
+def _find(path: str) -> tuple[Route | None, str]:
+    for pattern, route in ROUTES.items():
+        if pattern.endswith("/*") and path.startswith(pattern[:-1]):
+            return route, path[len(pattern) - 1 :]
+    return ROUTES.get(path), ""

@@ -1,0 +1,118 @@
+"""XProf's public routes, with its parameters, shapes and error codes."""
+
+import importlib
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from tb_tpu_profile import __version__
+from tb_tpu_profile.api.views import VIEWS
+from tb_tpu_profile.model.errors import NotFoundError, UnavailableError, UsageError
+from tb_tpu_profile.model.profile import Profile
+from tb_tpu_profile.web.messages import CSV, Reply, text_reply
+from tb_tpu_profile.web.routes.route import Call, Route
+from tb_tpu_profile.web.xprof.tables import first_table_csv
+
+ALL_HOSTS = "ALL_HOSTS"
+
+
+@dataclass(frozen=True)
+class Tool:
+    adapter: str  # a module of web.xprof
+    view: str  # the tool is listed when this view has data
+    # "either" is one host or all of them; "offered" also lists ALL_HOSTS among the hosts.
+    hosts: Literal["all", "one", "either", "offered"] = "either"
+    listed: bool = True
+
+
+TOOLS = {
+    "overview_page": Tool("overview_page", "overview", "all"),
+    "trace_viewer@": Tool("trace_viewer", "timeline"),
+    "trace_viewer": Tool("trace_viewer", "timeline", "one", listed=False),
+    "input_pipeline_analyzer": Tool("input_pipeline_analyzer", "input-pipeline", "offered"),
+    "framework_op_stats": Tool("framework_op_stats", "framework-ops", "offered"),
+    "hlo_stats": Tool("hlo_stats", "ops"),
+    "hlo_op_stats": Tool("hlo_stats", "ops", listed=False),
+    "op_profile": Tool("op_profile", "op-profile"),
+    "roofline_model": Tool("roofline_model", "roofline"),
+    "kernel_stats": Tool("kernel_stats", "kernels", "offered"),
+    "memory_profile": Tool("memory_profile", "memory-profile", "one"),
+    "memory_viewer": Tool("memory_viewer", "memory-viewer", "all"),
+    "graph_viewer": Tool("graph_viewer", "graph", "all"),
+    "pod_viewer": Tool("pod_viewer", "pod", "all", listed=False),
+}
+
+
+def _profile(call: Call) -> Profile:
+    if call.params.keys() & {"session_path", "run_path"}:
+        raise UsageError("Only runs in the log directory are served. Name one with `run`.")
+    if re.search(r"(^|[/\\])\.\.([/\\]|$)|\0", call.required("run")):
+        raise UsageError("Invalid run name.")
+    return call.profile()
+
+
+def _runs(call: Call) -> list[str]:
+    return sorted((run.name for run in call.library.runs()), reverse=True)
+
+
+def _run_tools(call: Call) -> list[str]:
+    profile = _profile(call)
+    return [
+        tag
+        for tag, tool in TOOLS.items()
+        if tool.listed and VIEWS[tool.view].module.unavailable(profile) is None
+    ]
+
+
+def _hosts(call: Call) -> list[dict[str, str]]:
+    names = [host.name for host in _profile(call).hosts]
+    tool = TOOLS.get(call.params.get("tag", ""))
+    if tool and len(names) > 1 and tool.hosts == "offered":
+        names.append(ALL_HOSTS)
+    return [{"hostname": name} for name in sorted(names)]
+
+
+def _module_list(call: Call) -> Reply:
+    return text_reply(",".join(_profile(call).module_names))
+
+
+def _select_hosts(profile: Profile, tool: Tool, params: dict[str, str]) -> Profile:
+    known = sorted(host.name for host in profile.hosts)
+    asked = params.get("hosts") or params.get("host") or ALL_HOSTS
+    if tool.hosts == "all" or not known:
+        return profile
+    names = known if asked == ALL_HOSTS else [asked] if asked in known else asked.split(",")
+    if unknown := set(names) - set(known):
+        raise NotFoundError(f"This run has no host named {min(unknown)}.")
+    return profile.select(names[:1] if tool.hosts == "one" else names)
+
+
+def _data(call: Call) -> object:
+    """An adapter returns data for JSON, or a Reply where its tool answers in another format."""
+    profile = _profile(call)
+    tool = TOOLS.get(call.params.get("tag", ""))
+    if tool is None:
+        raise NotFoundError(f"No Data: `tag` must be one of {', '.join(TOOLS)}.")
+    adapter = importlib.import_module(f"tb_tpu_profile.web.xprof.{tool.adapter}")
+    try:
+        return adapter.answer(_select_hosts(profile, tool, call.params), call.params)
+    except UnavailableError as error:
+        raise NotFoundError(f"No Data: {error}") from error
+
+
+def _data_csv(call: Call) -> Reply:
+    text = first_table_csv(_data(call))
+    if text is None:
+        raise UsageError("This tool's answer is not a table. Use the route `data`.")
+    return Reply(text.encode(), CSV, download_as=f"{call.params['tag']}.csv")
+
+
+ROUTES = {
+    "runs": Route(_runs),
+    "run_tools": Route(_run_tools),
+    "hosts": Route(_hosts),
+    "module_list": Route(_module_list),
+    "version": Route(lambda call: text_reply(__version__)),
+    "data": Route(_data),
+    "data_csv": Route(_data_csv),
+}

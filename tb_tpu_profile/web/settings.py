@@ -1,0 +1,54 @@
+"""TensorBoard's flags, as the worker process needs them."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+
+# A URL, an absolute path or a drive letter: a colon in one of these does not end a name.
+_UNNAMED = re.compile(r"[a-zA-Z][\w+.-]*://|/|[a-zA-Z]:[\\/]")
+
+
+@dataclass(frozen=True)
+class Settings:
+    logdirs: dict[str, str]  # the prefix of its runs' names -> log directory
+    capture_enabled: bool = True
+    capture_targets: tuple[str, ...] = ()  # empty allows any
+    capture_address: str = ""
+    dask_scheduler: str = ""
+
+
+def read_settings(context: Any) -> Settings:
+    """A program that embeds TensorBoard may give no flags at all."""
+
+    def flag(name: str) -> Any:
+        return getattr(context.flags, name, None) or ""
+
+    targets = flag("tpu_profile_capture_targets").split(",")
+    return Settings(
+        logdirs={"": _absolute(context.logdir)}
+        if context.logdir
+        else parse_logdir_spec(flag("logdir_spec")),
+        capture_enabled=not flag("tpu_profile_no_capture"),
+        capture_targets=tuple(target.strip() for target in targets if target.strip()),
+        capture_address=flag("tpu_profile_capture_address"),
+        dask_scheduler=flag("tpu_profile_dask_scheduler"),
+    )
+
+
+def parse_logdir_spec(spec: str) -> dict[str, str]:
+    """Items are `name:path` or `path`. Where names repeat, a number keeps their runs apart."""
+    logdirs: dict[str, str] = {}
+    for item in filter(None, spec.split(",")):
+        named = ":" in item and not _UNNAMED.match(item)
+        name, path = item.split(":", 1) if named else ("", item)
+        prefix, repeat = name, 1
+        while prefix in logdirs:
+            repeat += 1
+            prefix = f"{name} ({repeat})".lstrip()
+        logdirs[prefix] = _absolute(path)
+    return logdirs
+
+
+def _absolute(path: str) -> str:
+    return path if "://" in path else os.path.abspath(os.path.expanduser(path))

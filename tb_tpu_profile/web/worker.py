@@ -1,0 +1,94 @@
+"""Starts the worker process, passes requests to it, and replaces it when it dies."""
+
+import contextlib
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future
+
+from tb_tpu_profile.web.messages import Reply, Request, receive, send, text_reply
+from tb_tpu_profile.web.settings import Settings
+
+
+class Worker:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._process: _Process | None = None
+
+    def start(self) -> "_Process":
+        with self._lock:
+            if self._process is None or self._process.last_words:
+                self._process = _Process(self._settings)
+            return self._process
+
+    def ask(self, request: Request) -> Reply:
+        try:
+            process = self.start()
+        except OSError as error:
+            return text_reply(f"The process that reads profiles could not start: {error}", 503)
+        return process.ask(request)
+
+
+class _Process:
+    """A fresh interpreter. A fork would inherit TensorBoard's threads' locks and gRPC state, and
+    multiprocessing's spawn would run the parent's main module again."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.last_words: Reply | None = None
+        self._waiting: dict[int, Future[Reply]] = {}
+        self._numbers = itertools.count()
+        self._lock = threading.Lock()
+        search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+        self._popen = subprocess.Popen(
+            [sys.executable, "-P", "-m", "tb_tpu_profile.web.worker_main"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, "PYTHONPATH": search_path},
+        )
+        self._send(settings)
+        threading.Thread(target=self._collect, name="tpu_profile replies", daemon=True).start()
+
+    def ask(self, request: Request) -> Reply:
+        future: Future[Reply] = Future()
+        with self._lock:
+            if self.last_words:
+                return self.last_words
+            number = next(self._numbers)
+            self._waiting[number] = future
+            self._send((number, request))
+        return future.result()
+
+    def _send(self, message: object) -> None:
+        assert self._popen.stdin
+        # If the process is gone, `_collect` is about to tell everyone who waits.
+        with contextlib.suppress(OSError):
+            send(self._popen.stdin, message)
+
+    def _collect(self) -> None:
+        assert self._popen.stdin and self._popen.stdout
+        while message := receive(self._popen.stdout):
+            number, reply = message
+            self._waiting.pop(number).set_result(reply)
+        self._popen.kill()
+        last_words = text_reply(_obituary(self._popen.wait()), 503)
+        with self._lock:
+            self.last_words = last_words
+        for future in self._waiting.values():
+            future.set_result(last_words)
+        self._popen.stdout.close()
+        with contextlib.suppress(OSError):
+            self._popen.stdin.close()
+
+
+def _obituary(code: int) -> str:
+    if code == -9:
+        cause = "was killed, perhaps because the machine ran out of memory"
+    elif code < 0:
+        cause = f"crashed ({signal.strsignal(-code)})"
+    else:
+        cause = f"stopped with exit code {code}; TensorBoard's log may say why"
+    return f"The process that reads profiles {cause}. The next request starts a new one."

@@ -1,0 +1,1 @@
+"""XProf's tools in XProf's shapes: one module each, with `answer(profile, params)`."""
