@@ -1,0 +1,126 @@
+"""The Tensor Tracer view: where the first NaN or Inf came from."""
+
+from typing import Any
+
+import numpy as np
+
+from tb_tpu_profile.analyses.tensor_tracer.cells import BLIND, State
+from tb_tpu_profile.analyses.tensor_tracer.choice import choose_trace, no_trace
+from tb_tpu_profile.analyses.tensor_tracer.details import tensor_details, untraced, untraced_reasons
+from tb_tpu_profile.analyses.tensor_tracer.explain import Origin, origins_of
+from tb_tpu_profile.analyses.tensor_tracer.heat_map import heat_map
+from tb_tpu_profile.analyses.tensor_tracer.pairing import traces
+from tb_tpu_profile.analyses.tensor_tracer.report import Report
+from tb_tpu_profile.analyses.tensor_tracer.trace import Trace
+from tb_tpu_profile.analyses.tensor_tracer.trends import trends
+from tb_tpu_profile.model.profile import Profile
+from tb_tpu_profile.model.schemas.tensor_tracer import REPORTS_TABLE, VALUES_TABLE
+
+PARTS = {"heat-map": heat_map, "tensor": tensor_details, "untraced": untraced}
+TABLE = "origins"
+
+
+def unavailable(profile: Profile) -> str | None:
+    found = any(profile.shared.ready_made(name) for name in (REPORTS_TABLE, VALUES_TABLE))
+    return None if found else no_trace(profile)
+
+
+def view(
+    profile: Profile,
+    *,
+    trace: str | None = None,
+    tensor: str | None = None,
+    step: int | None = None,
+) -> dict[str, Any]:
+    """With `tensor`, `selected` describes it at `step`."""
+    chosen = choose_trace(profile, trace, tensor)
+    origins, origin_count = origins_of(profile, chosen)
+    steps = chosen.steps
+    result = {
+        "verdict": _verdict(chosen, origins),
+        "first_bad_step": origins[0]["step"] if origins else None,
+        "origins": origins,
+        "origin_count": origin_count,
+        "trends": trends(chosen, origins[0]["record"] if origins else len(steps)),
+        "notes": [*chosen.notes, *_cell_notes(chosen)],
+        "trace": chosen.name,
+        "traces": [_listed(profile, other) for other in traces(profile)],
+        "files": chosen.files,
+        "tensor_count": len(chosen.tensors),
+        "non_finite_tensor_count": int((chosen.worst >= State.INF).sum()),
+        "record_count": len(steps),
+        "first_step": int(steps[0]) if len(steps) else None,
+        "last_step": int(steps[-1]) if len(steps) else None,
+        "steps_counted": chosen.steps_counted,
+        "estimated": chosen.estimated,
+        "cores": chosen.cores,
+        "signatures": chosen.signatures,
+        "report": chosen.report and _report(chosen.report),
+    }
+    if tensor is not None:
+        result["selected"] = tensor_details(profile, tensor=tensor, trace=chosen.name, step=step)
+    return result
+
+
+def _verdict(trace: Trace, origins: list[Origin]) -> str:
+    if origins:
+        first = origins[0]
+        op = f" ({first['op_type']})" if first["op_type"] else ""
+        core = f" on core {first['core']}" if len(first["cores"]) < len(trace.cores) else ""
+        place = f"at step {first['step']}{core}, in {first['tensor']}{op}"
+        return f"The first {first['kind']} is {place}."
+    if not trace.worst.any():
+        return "There are no values to check for a NaN or Inf."
+    if all(name in BLIND for name in trace.signatures):
+        return "The recorded signatures cannot show a NaN or Inf."
+    steps = len(np.unique(trace.steps))
+    seen = "the printed elements of " if trace.estimated else ""
+    counted = f"{steps:,} step{'s' * (steps != 1)}"
+    return f"No NaN or Inf in {seen}any traced tensor, over {counted}."
+
+
+def _cell_notes(trace: Trace) -> list[str]:
+    notes = []
+    if unwritten := trace.states.size - np.count_nonzero(trace.states):
+        notes.append(
+            f"{unwritten:,} of {trace.states.size:,} cells were never written, as when a branch "
+            "is not taken. They are left out."
+        )
+    if overflowed := int((trace.worst == State.OVERFLOW).sum()):
+        notes.append(
+            f"Finite tensors whose norm or variance overflowed float32: {overflowed:,}. "
+            "They do not count as Inf."
+        )
+    if trace.report and trace.report.cycles:
+        names = [trace.report.op_names[op] for op in trace.report.cycles[0]]
+        path = " → ".join([*names[:8], "…" if len(names) > 8 else names[0]])
+        notes.append(
+            f"The graph has a cycle that is no while loop, so its order is a guess: {path}"
+        )
+    return notes
+
+
+def _listed(profile: Profile, trace: Trace) -> dict[str, Any]:
+    origins = origins_of(profile, trace)[0]
+    return {
+        "name": trace.name,
+        "tensor_count": len(trace.tensors),
+        "record_count": len(trace.steps),
+        "first_bad_step": origins[0]["step"] if origins else None,
+    }
+
+
+def _report(report: Report) -> dict[str, Any]:
+    points = zip(report.tensor_names, report.trace_points, strict=True)
+    return {
+        "file": report.file,
+        "mode": report.mode,
+        "graph_tag": report.graph_tag,
+        "fingerprint": report.fingerprint,
+        "settings": dict(report.settings),
+        "op_count": len(report.op_names),
+        "tensor_count": len(report.tensor_names),
+        "trace_points": [{"tensor": tensor, "name": name} for tensor, name in points if name],
+        "cycles": [[report.op_names[op] for op in cycle] for cycle in report.cycles],
+        "untraced": untraced_reasons(report),
+    }
