@@ -18,6 +18,25 @@ STEPS = pa.schema(
         ("excluded", pa.string()),  # why the statistics leave it out
         # They sum to the period or, where that is null, to the duration.
         *[(f"{part}_ps", pa.int64()) for part in STEP_PARTS],
+        # steps-line, markers, loop, calls, programs, kernels or pass; null in old summaries
+        ("source", pa.string()),
+        ("basis", pa.string()),  # the marker's name, or what repeats
+    ]
+)
+
+# One row per device, or one with a null `device` for the host's processors if no device worked.
+DEVICES = pa.schema(
+    [
+        ("device", pa.string()),
+        ("hardware", pa.string()),
+        ("start_ps", pa.int64()),  # of its first work; null if it did none
+        ("end_ps", pa.int64()),
+        # The time when an op of that sort ran. Together they are the device's busy time.
+        *[(f"{part}_ps", pa.int64()) for part in STEP_PARTS[:4]],
+        ("duty_ps", pa.int64()),  # busy time less the ops that only wait for a host or a peer
+        ("launches", pa.int64()),  # program runs or kernels whose launch was recorded
+        ("early_launches", pa.int64()),  # those that seem to start before their launch
+        ("early_ps", pa.int64()),  # by how much, at most
     ]
 )
 
@@ -29,5 +48,6 @@ INPUT_OPS = pa.schema(
         ("occurrences", pa.int64()),
         ("total_ps", pa.int64()),
         ("self_ps", pa.int64()),
+        ("parent", pa.string()),  # the stage that reads from this one
     ]
 )

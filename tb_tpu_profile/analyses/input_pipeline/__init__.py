@@ -1,0 +1,1 @@
+"""How long devices wait for input, and which stage of the input pipeline is slow."""

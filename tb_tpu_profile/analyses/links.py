@@ -1,0 +1,180 @@
+"""Which event led to which: across threads, and from a launch to the device work it queued."""
+
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from tb_tpu_profile.model.columns import Ints, Mask, Rows, ranges, to_numpy
+from tb_tpu_profile.model.nesting import Nesting
+from tb_tpu_profile.model.profile import Host, remembered
+from tb_tpu_profile.model.recording import Recording
+from tb_tpu_profile.model.tracks import Role, Track
+from tb_tpu_profile.native import _steps
+
+# A key with this many events on both sides is a placeholder, not an identity.
+CROWD = 64
+_DEVICE_RUN_ID_MASK = (1 << 27) - 1
+_MIXER = 0x5851F42D4C957F2D
+
+
+class Links(NamedTuple):
+    """Pairs of rows."""
+
+    source: npt.NDArray[np.int32]
+    target: npt.NDArray[np.int32]
+
+
+_NONE = Links(np.empty(0, np.int32), np.empty(0, np.int32))
+
+
+@remembered
+def links(host: Host) -> Links:
+    """Producer to consumer, launch to device work, and the file's own flows; each pair once."""
+    recording = host.recording
+    if recording is None:
+        return _NONE
+    flows = Links(to_numpy(recording.flows["source"]), to_numpy(recording.flows["target"]))
+    source, target = _joined(_contexts(recording), launches(host), flows)
+    pairs = np.sort(source.astype(np.int64) << 32 | target)
+    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+    return Links((pairs >> 32).astype(np.int32), pairs.astype(np.int32))
+
+
+@remembered
+def launches(host: Host) -> Links:
+    """Each TPU program run and GPU event whose launch was recorded, ascending by `target`."""
+    recording = host.recording
+    if recording is None:
+        return _NONE
+    found = [_gpu_launches(recording)]
+    if modules := recording.tracks_with(Role.MODULES):
+        found += [_tpu_launches(recording, modules), _contexts(recording, modules)]
+    source, target = _joined(*found)
+    order = np.argsort(target, kind="stable")
+    order = order[np.diff(target[order], append=-1) != 0]  # the last way of linking wins
+    return Links(source[order], target[order])
+
+
+def marked_causes(host: Host, marked: Rows, rows: Rows, outermost: bool = True) -> Ints:
+    """For each row, the row of `marked` that it is or that led to it, or -1.
+
+    An event's cause is its producer or launch if it has one, and else the span around it. So work
+    that one step's thread happens to run for the next step stays with the step that asked for it.
+    """
+    cause = _causes(host)
+    is_marked = np.zeros(len(cause), np.uint8)
+    is_marked[marked] = 1
+    return _steps.marked_causes(cause, is_marked, np.ascontiguousarray(rows, np.int64), outermost)
+
+
+@remembered
+def _causes(host: Host) -> npt.NDArray[np.int32]:
+    recording = host.recording
+    assert recording is not None
+    cause = np.full(len(recording), -1, np.int32)
+    apart = to_numpy(recording.kinds["_a"], unknown=0) != 0
+    opens = recording.kinds_matching("^ThreadpoolListener::StartRegion$")
+    closes = recording.kinds_matching("^ThreadpoolListener::StopRegion$")
+    for track in recording.tracks_with(Role.THREAD):
+        kind = recording.kind[track.rows]
+        spans = recording.start_ps[track.rows], recording.duration_ps[track.rows]
+        parent = Nesting(*spans, kind=kind, apart=apart).parent
+        if opens.any():
+            _enter_regions(parent, kind, opens, closes)
+        np.add(parent, track.first, out=cause[track.rows], where=parent >= 0)
+    for source, target in (_contexts(recording), launches(host)):
+        cause[target] = source
+    return cause
+
+
+def _enter_regions(parent: Rows, kind: Rows, opens: Mask, closes: Mask) -> None:
+    """A thread pool marks each task with two instants; the first stands for what lies between."""
+    top = np.flatnonzero(parent < 0)
+    edges = top[(opens | closes)[kind[top]]]
+    if len(edges):
+        latest = edges[(np.searchsorted(edges, top) - 1).clip(min=0)]
+        inside = (latest < top) & opens[kind[latest]] & ~opens[kind[top]]
+        parent[top[inside]] = latest[inside]
+
+
+def _joined(*parts: Links) -> Links:
+    return Links(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def _key(*columns: Ints) -> Ints:
+    key = columns[0]
+    for column in columns[1:]:
+        key = key * _MIXER + column
+    return key
+
+
+def _matched(sources: Rows, source_keys: Ints, targets: Rows, target_keys: Ints) -> Links:
+    order = np.argsort(source_keys, kind="stable")
+    keys = source_keys[order]
+    first = np.searchsorted(keys, target_keys)
+    count = np.searchsorted(keys, target_keys, side="right") - first
+    if (crowded := np.flatnonzero(count >= CROWD)).size:
+        _, which, sharing = np.unique(target_keys[crowded], return_inverse=True, return_counts=True)
+        count[crowded[sharing[which] >= CROWD]] = 0
+    source, target = sources[order[ranges(first, count)]], np.repeat(targets, count)
+    apart = source != target
+    return Links(source[apart].astype(np.int32), target[apart].astype(np.int32))
+
+
+def _stat_on(recording: Recording, name: str, tracks: list[Track]) -> tuple[Rows, Ints]:
+    stat = recording.stat(name)
+    bounds = np.array([(track.first, track.end) for track in tracks], np.int32).reshape(-1, 2)
+    first, end = np.searchsorted(stat.events, bounds).T
+    chosen = ranges(first, end - first)
+    return stat.events[chosen], stat.values[chosen]
+
+
+def _of_kind(recording: Recording, column: str, rows: Rows) -> Ints:
+    return to_numpy(recording.kinds[column], unknown=0)[recording.kind[rows]]
+
+
+def _contexts(recording: Recording, consumers_on: list[Track] | None = None) -> Links:
+    producers, produced = recording.stat("_p")
+    consumers, consumed = (
+        recording.stat("_c") if consumers_on is None else _stat_on(recording, "_c", consumers_on)
+    )
+    if not len(producers) or not len(consumers):
+        return _NONE
+    return _matched(
+        producers,
+        _key(_of_kind(recording, "_pt", producers), produced),
+        consumers,
+        _key(_of_kind(recording, "_ct", consumers), consumed),
+    )
+
+
+def _gpu_launches(recording: Recording) -> Links:
+    streams = recording.tracks_with(Role.STREAM)
+    if not streams:
+        return _NONE
+    calls, ids = _stat_on(recording, "correlation_id", recording.tracks_with(Role.THREAD))
+    if not len(calls):
+        return _NONE
+    work, wanted = _stat_on(recording, "correlation_id", streams)
+    order = np.argsort(ids, kind="stable")
+    found = order[np.searchsorted(ids[order], wanted, side="right") - 1]
+    linked = ids[found] == wanted
+    return Links(calls[found[linked]].astype(np.int32), work[linked].astype(np.int32))
+
+
+def _tpu_launches(recording: Recording, modules: list[Track]) -> Links:
+    """Older runtimes and trace JSON have no producer ids, only the queue and run of a program."""
+    calls = recording.rows_of(recording.kinds_matching("^DoEnqueueProgram$"))
+    calls = calls[recording.stat("run_id").at(calls) != -1]
+    runs = recording.rows_on(modules)
+    numbers = [int((track.device or ":0").split(":")[1].split()[0]) for track in modules]
+    ordinals = np.repeat(numbers, [track.end - track.first for track in modules])
+
+    def key(rows: Ints, ordinal: Ints) -> Ints:
+        run = recording.stat("run_id").at(rows) & _DEVICE_RUN_ID_MASK
+        queue = recording.stat("queue_id").at(rows, 0)
+        return _key(ordinal, queue, _of_kind(recording, "core_type", rows), run)
+
+    ordinal_of_call = _of_kind(recording, "device_ordinal", calls)
+    return _matched(calls, key(calls, ordinal_of_call), runs, key(runs, ordinals))

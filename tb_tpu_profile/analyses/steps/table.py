@@ -1,0 +1,20 @@
+"""The SQL table `steps`."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tb_tpu_profile.analyses.steps.summaries import steps
+from tb_tpu_profile.model.profile import Profile
+from tb_tpu_profile.model.schemas.steps import STEPS
+
+_SCHEMA = STEPS.insert(0, pa.field("host", pa.string()))
+
+
+def steps_table(profile: Profile) -> pa.Table:
+    """One row per step and device of every host, on the run's clock."""
+    tables = [_SCHEMA.empty_table()]
+    for host, table in profile.tables(steps):
+        start = pc.add(table["start_ps"], profile.offset_ps(host))
+        shifted = table.set_column(STEPS.get_field_index("start_ps"), "start_ps", start)
+        tables.append(shifted.add_column(0, "host", pa.repeat(host.name, len(table))))
+    return pa.concat_tables(tables)

@@ -1,0 +1,156 @@
+# cython: boundscheck=False, wraparound=False, initializedcheck=False
+"""The two loops of step analysis. `analyses/intervals.py` and `analyses/links.py` explain them."""
+
+import numpy as np
+
+from libc.stdint cimport INT64_MAX, INT64_MIN, int8_t, int32_t, int64_t, uint8_t
+
+cdef enum:
+    MAX_CLASSES = 16
+    UNSEEN = -2
+
+
+cdef struct Painter:
+    int64_t now
+    int64_t until[MAX_CLASSES]
+    int highest  # no class before this one is active
+    int classes
+    Py_ssize_t window, windows
+    const int64_t* edges
+    int64_t* totals
+
+
+cdef inline void advance(Painter* p, int64_t to) noexcept nogil:
+    cdef int64_t stop
+    while p.now < to and p.window < p.windows:
+        while p.highest < p.classes and p.until[p.highest] <= p.now:
+            p.highest += 1
+        stop = min(to, p.edges[p.window + 1])
+        if p.highest < p.classes:
+            stop = min(stop, p.until[p.highest])
+        p.totals[p.window * (p.classes + 1) + p.highest] += stop - p.now
+        p.now = stop
+        while p.window < p.windows and p.edges[p.window + 1] <= p.now:
+            p.window += 1
+
+
+cdef inline void paint(Painter* p, int64_t start, int64_t end, int which) noexcept nogil:
+    advance(p, start)
+    if end > p.until[which]:
+        p.until[which] = end
+        p.highest = min(p.highest, which)
+
+
+cdef inline void sift(int64_t[:, ::1] heap, Py_ssize_t size, Py_ssize_t at) noexcept nogil:
+    """Rows of the heap are (next start, next row, end row)."""
+    cdef Py_ssize_t child, column
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        if child + 1 < size and heap[child + 1, 0] < heap[child, 0]:
+            child += 1
+        if heap[at, 0] <= heap[child, 0]:
+            return
+        for column in range(3):
+            heap[at, column], heap[child, column] = heap[child, column], heap[at, column]
+        at = child
+
+
+def sweep(
+    const int64_t[::1] start,
+    const int64_t[::1] duration,
+    const int32_t[::1] kind,
+    const int8_t[::1] class_of_kind,
+    const int64_t[:, ::1] lanes,
+    const int64_t[::1] extra_start,
+    const int64_t[::1] extra_end,
+    const int8_t[::1] extra_class,
+    const int64_t[::1] edges,
+    int classes,
+):
+    cdef Py_ssize_t i, row, size = lanes.shape[0], extra = 0, extras = extra_start.shape[0]
+    if duration.shape[0] != start.shape[0] or kind.shape[0] != start.shape[0]:
+        raise ValueError("columns differ in length")
+    if extra_end.shape[0] != extras or extra_class.shape[0] != extras:
+        raise ValueError("extra columns differ in length")
+    if not 0 < classes <= MAX_CLASSES or edges.shape[0] < 2 or lanes.shape[1] != 2:
+        raise ValueError("no classes, windows or lanes")
+    for i in range(edges.shape[0] - 1):
+        if edges[i + 1] < edges[i]:
+            raise ValueError("edges do not ascend")
+    cdef int64_t[:, ::1] heap = np.empty((size + 1, 3), np.int64)
+    for i in range(size):
+        if not 0 <= lanes[i, 0] <= lanes[i, 1] <= start.shape[0]:
+            raise ValueError("a lane is out of range")
+        # Each lane starts on the row before its first, which the loop steps over.
+        heap[i, 0], heap[i, 1], heap[i, 2] = INT64_MIN, lanes[i, 0] - 1, lanes[i, 1]
+
+    result = np.zeros((edges.shape[0] - 1, classes + 1), np.int64)
+    counted = np.zeros(edges.shape[0] - 1, np.int64)
+    cdef int64_t[:, ::1] totals = result
+    cdef int64_t[::1] counts = counted
+    cdef Painter p
+    p.now, p.edges, p.totals = edges[0], &edges[0], &totals[0, 0]
+    p.highest = p.classes = classes
+    p.window, p.windows = 0, edges.shape[0] - 1
+    cdef int64_t time
+    with nogil:
+        for i in range(classes):
+            p.until[i] = INT64_MIN
+        while p.window < p.windows and edges[p.window + 1] <= p.now:
+            p.window += 1
+        while size or extra < extras:
+            time = heap[0, 0] if size else INT64_MAX
+            if extra < extras and (extra_start[extra] < time or not size):
+                if 0 <= extra_class[extra] < classes:
+                    paint(&p, extra_start[extra], extra_end[extra], extra_class[extra])
+                extra += 1
+                continue
+            row = heap[0, 1]
+            if time != INT64_MIN:
+                paint(&p, time, time + duration[row], class_of_kind[kind[row]])
+                if p.window < p.windows and time >= edges[0]:
+                    counts[p.window] += 1
+            row += 1
+            while row < heap[0, 2] and not (
+                0 <= kind[row] < class_of_kind.shape[0] and 0 <= class_of_kind[kind[row]] < classes
+            ):
+                row += 1
+            if row < heap[0, 2]:
+                heap[0, 0], heap[0, 1] = start[row], row
+            else:
+                size -= 1
+                for i in range(3):
+                    heap[0, i] = heap[size, i]
+            sift(heap, size, 0)
+        advance(&p, edges[p.windows])
+    return result, counted
+
+
+def marked_causes(
+    const int32_t[::1] cause, const uint8_t[::1] marked, const int64_t[::1] rows, bint outermost
+):
+    cdef Py_ssize_t count = cause.shape[0], i, top
+    if marked.shape[0] != count:
+        raise ValueError("columns differ in length")
+    result = np.empty(rows.shape[0], np.int64)
+    cdef int64_t[::1] found = result
+    # Answers are stored less UNSEEN, so that pages that no walk touches stay unallocated zeros.
+    cdef int32_t[::1] known = np.zeros(count, np.int32)
+    cdef int32_t[::1] path = np.empty(count, np.int32)
+    cdef int64_t row, answer
+    with nogil:
+        for i in range(rows.shape[0]):
+            row, top = rows[i], 0
+            while 0 <= row < count and not known[row]:
+                known[row] = -1 - UNSEEN  # ends the walk if the links form a circle
+                path[top] = <int32_t>row
+                top += 1
+                row = cause[row]
+            answer = known[row] + UNSEEN if 0 <= row < count else -1
+            while top:
+                top -= 1
+                if marked[path[top]] and (answer < 0 or not outermost):
+                    answer = path[top]
+                known[path[top]] = <int32_t>(answer - UNSEEN)
+            found[i] = answer
+    return result
