@@ -8,7 +8,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.model.columns import Ints, Rows, to_numpy
+from tb_tpu_profile.model.columns import Floats, Ints, Rows, to_numpy
 
 Reduction = Literal["sum", "min", "max"]
 
@@ -98,3 +98,14 @@ def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
 def column_sum(table: pa.Table, name: str) -> Any:
     """None if every value is unknown."""
     return pc.sum(table[name]).as_py()
+
+
+def floats(table: pa.Table, name: str) -> Floats:
+    """A numeric column, with NaN for unknown."""
+    return to_numpy(table[name].cast(pa.float64(), safe=False))
+
+
+def ratio(numerator: Floats | float, denominator: Floats | float | None) -> Floats:
+    """NaN where either is unknown or the denominator is 0."""
+    below = np.asarray(denominator, float)
+    return np.asarray(numerator / np.where(below > 0, below, np.nan))

@@ -34,8 +34,8 @@ _DOCS = "cloud.google.com/tpu/docs"
 _JAX = "JAX 0.10.2, jax/_src/pallas/mosaic/tpu_info.py"
 CHIPS = {
     "TPU v2": Chip("v2", 2, 46, 716, _JAX),
-    "TPU v3": Chip("v3", 2, 140, 825, _JAX),
-    "TPU v4": Chip("v4", 2, 275, 1230, _JAX),
+    "TPU v3": Chip("v3", 2, 123, 900, f"{_DOCS}/v3"),
+    "TPU v4": Chip("v4", 2, 275, 1200, f"{_DOCS}/v4"),
     "TPU v4i": Chip("v4(i|lite)", 1, 137, 614, _JAX),
     "TPU v5e": Chip("v5(e|lite)", 1, 197, 819, f"{_DOCS}/v5e"),
     "TPU v5p": Chip("v5p?", 2, 459, 2765, f"{_DOCS}/v5p"),

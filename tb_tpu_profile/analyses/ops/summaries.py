@@ -1,5 +1,6 @@
 """What each host contributes to the op views."""
 
+from tb_tpu_profile.analyses.ops.handoffs import handoff_times
 from tb_tpu_profile.analyses.ops.host_ops import host_op_times, host_op_windows
 from tb_tpu_profile.analyses.ops.kernel_times import kernel_times
 from tb_tpu_profile.analyses.ops.op_times import op_times
@@ -13,4 +14,5 @@ SUMMARIES = (
     host_op_times,
     host_op_windows,
     kernel_times,
+    handoff_times,
 )

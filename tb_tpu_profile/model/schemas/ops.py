@@ -55,6 +55,11 @@ OP_WINDOWS = pa.schema(
     ]
 )
 
+# XLA:CPU ops that went on running in the thread pool after their events ended.
+HANDOFFS = pa.schema(
+    [("module", pa.string()), ("name", pa.string()), ("handed_off_ps", pa.int64())]
+)
+
 # One row per framework op and side. No idle row.
 FRAMEWORK_OPS = pa.schema(
     [
