@@ -1,0 +1,96 @@
+"""The public Python interface."""
+
+import os
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from tb_tpu_profile.api.answers import answer
+from tb_tpu_profile.api.plain import to_plain
+from tb_tpu_profile.model.errors import UsageError
+from tb_tpu_profile.store import discovery
+from tb_tpu_profile.store.opening import OpenRun
+from tb_tpu_profile.store.profile import StoredProfile
+
+_Path = str | os.PathLike[str]
+
+
+class Run:
+    """One profile: the files that one capture wrote, for one or more hosts. See `open_run`.
+
+    Every call answers from the files as they are then, also if one was replaced or added.
+    """
+
+    def __init__(self, opened: OpenRun) -> None:
+        self._opened = opened
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name!r} at {self.path}>"
+
+    @property
+    def name(self) -> str:
+        return self._opened.latest.name
+
+    @property
+    def path(self) -> str:
+        return self._opened.latest.path
+
+    @property
+    def hosts(self) -> list[str]:
+        return self._opened.current().files.hosts
+
+    def view(self, name: str, /, **options: Any) -> dict[str, Any]:
+        """What `tb-tpu-profile show NAME` prints: the view's data, or `{"unavailable": why}`."""
+        return to_plain(answer(self._opened.current(), name, options))
+
+    def sql(self, text: str) -> pa.Table:
+        """The result of one SELECT over the run's tables."""
+        from tb_tpu_profile.api.sql import query
+
+        return query(self._opened.current(), text)
+
+    def events(self, order: Literal["start", "end"] = "start") -> pa.Table:
+        """The file's own events, with times in nanoseconds on the file's own clock."""
+        from tb_tpu_profile.analyses.event_queries import all_events
+
+        if order not in ("start", "end"):
+            raise UsageError(f'The order must be "start" or "end", not {order!r}.')
+        return all_events(self._readable(), order)
+
+    def events_at(self, ns: float) -> pa.Table:
+        """The events in progress at this time, those that start or end at it included."""
+        return self.events_within(ns, ns, overlap=True)
+
+    def events_within(self, start_ns: float, end_ns: float, overlap: bool = False) -> pa.Table:
+        """The events wholly inside this range or, with `overlap`, all that touch it."""
+        from tb_tpu_profile.analyses.event_queries import events_within
+
+        return events_within(self._readable(), start_ns, end_ns, overlap)
+
+    def _readable(self) -> StoredProfile:
+        profile = self._opened.current()
+        profile.prepare()
+        profile.check_readable()
+        return profile
+
+
+def list_runs(logdir: _Path) -> list[dict[str, Any]]:
+    """`{name, path, hosts}` for each run at any depth under `logdir`, newest first."""
+    runs = discovery.find_runs(os.fspath(logdir)).runs
+    return [{"name": run.name, "path": run.path, "hosts": run.hosts} for run in runs]
+
+
+def open_run(path: _Path, *, scheduler: str | None = None) -> Run:
+    """Opens a run folder, a single file, or the newest run of a log directory.
+
+    With `scheduler`, the address of a Dask scheduler, the hosts of a pod are read on its workers.
+    """
+    return Run(OpenRun(discovery.find_run(os.fspath(path)), scheduler, checked=True))
+
+
+def diff(base: Run | _Path, new: Run | _Path) -> dict[str, Any]:
+    """What changed per step from `base` to `new`: `{step_time, scopes, ops, ...}`."""
+    from tb_tpu_profile.analyses.compare.view import compare
+
+    runs = (run if isinstance(run, Run) else open_run(run) for run in (base, new))
+    return to_plain(compare(*(run._readable() for run in runs)))

@@ -1,0 +1,68 @@
+"""The registry of SQL tables."""
+
+import pkgutil
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from tb_tpu_profile.analyses import event_tables
+from tb_tpu_profile.model.columns import table_of_rows
+from tb_tpu_profile.model.profile import Profile
+
+_NOTICES = pa.schema(
+    [("file", pa.string()), ("code", pa.string()), ("message", pa.string()), ("count", pa.int64())]
+)
+
+
+@dataclass(frozen=True)
+class SqlTable:
+    name: str
+    about: str
+    home: str  # a function of the profile, loaded when a query names the table
+    # Given for a table too large to hold, whose function yields it in pieces.
+    streamed_schema: pa.Schema | None = None
+
+    def rows(self, profile: Profile) -> pa.Table:
+        return pkgutil.resolve_name(f"tb_tpu_profile.{self.home}")(profile)
+
+
+def notices_table(profile: Profile) -> pa.Table:
+    rows = [{name: getattr(n, name) for name in _NOTICES.names} for n in profile.notices]
+    return table_of_rows(_NOTICES, rows)
+
+
+TABLES = (
+    SqlTable(
+        "events",
+        "A slice or instant. `derived` is false if the file recorded it.",
+        "analyses.event_tables:stream_events",
+        event_tables.EVENTS,
+    ),
+    SqlTable(
+        "args",
+        "An argument of an event, as text.",
+        "analyses.event_tables:stream_arguments",
+        event_tables.ARGS,
+    ),
+    SqlTable("steps", "A step on one device or host.", "analyses.steps.table:steps_table"),
+    SqlTable("ops", "An HLO op of a module, over all devices.", "analyses.ops.tables:ops_table"),
+    SqlTable(
+        "sparse_core_ops",
+        "An op on a SparseCore. These overlap `ops` in time.",
+        "analyses.ops.tables:sparse_core_ops_table",
+    ),
+    SqlTable(
+        "framework_ops",
+        "A framework op on the host or the device.",
+        "analyses.ops.tables:framework_ops_table",
+    ),
+    SqlTable("kernels", "A GPU kernel configuration.", "analyses.ops.tables:kernels_table"),
+    SqlTable("modules", "An HLO module and memory space.", "analyses.memory.viewer:modules_table"),
+    SqlTable("findings", "Something to fix, best first.", "findings.ranking:findings_table"),
+    SqlTable(
+        "tensor_values",
+        "A value that Tensor Tracer recorded.",
+        "analyses.tensor_tracer.values:tensor_values_table",
+    ),
+    SqlTable("notices", "Something skipped or doubted.", "api.sql_tables:notices_table"),
+)

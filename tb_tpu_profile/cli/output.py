@@ -1,0 +1,92 @@
+"""Printing results on stdout, and messages and progress on stderr."""
+
+import contextlib
+import enum
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+
+# Escape sequences and direction overrides in a name would otherwise act on the terminal.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Format(enum.StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+
+
+FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def emit(
+    result: Any,
+    format: Format,
+    rows: Any = None,
+    render: Callable[[Any], None] | None = None,
+) -> None:
+    """`rows` is what CSV shows, where the result is an object; `render` prints it as text."""
+    from tb_tpu_profile.api import csv_text, plain
+
+    if format is Format.JSON:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(plain.to_json(result) + b"\n")
+        sys.stdout.buffer.flush()
+    elif format is Format.CSV:
+        text = csv_text.to_csv(_csv_rows(result) if rows is None else rows)
+        sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+    else:
+        from tb_tpu_profile.cli import terminal
+
+        (render or terminal.print_result)(plain.to_plain(result))
+
+
+def _csv_rows(result: Any) -> Sequence[Mapping[str, Any]]:
+    from tb_tpu_profile.api.plain import to_plain
+
+    result = to_plain(result)
+    return result if isinstance(result, list) else [result]
+
+
+@contextlib.contextmanager
+def showing_progress(current: Callable[[], Mapping[str, Any] | None]) -> Iterator[None]:
+    """Draws a bar on a terminal, once the work has lasted long enough to want one."""
+    finished = threading.Event()
+
+    def draw() -> None:
+        if finished.wait(0.5):
+            return
+        from rich.console import Console
+        from rich.markup import escape
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("Working", total=None)
+            while not finished.wait(0.1):
+                if state := current():
+                    stage = escape(printable(state["stage"]))
+                    bar.update(
+                        task, description=stage, completed=state["done"], total=state["total"]
+                    )
+
+    drawer = threading.Thread(target=draw, daemon=True)
+    if sys.stderr.isatty():
+        drawer.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        if drawer.is_alive():
+            drawer.join()

@@ -1,0 +1,148 @@
+"""The commands that read runs. Each imports what it needs, so that `--help` is instant."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tb_tpu_profile.api.views import VIEWS
+from tb_tpu_profile.cli.output import Format, FormatOption, emit, printable, showing_progress
+from tb_tpu_profile.model.errors import UsageError
+
+if TYPE_CHECKING:
+    from tb_tpu_profile.store.profile import StoredProfile
+
+LogdirArgument = Annotated[str, typer.Argument(help="A log directory: local, gs:// or s3://.")]
+PathArgument = Annotated[
+    str, typer.Argument(help="A run folder, a single file, or a log directory (its newest run).")
+]
+HostsOption = Annotated[
+    str | None, typer.Option(help="Only these hosts, comma separated.", show_default="all")
+]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Read a pod's hosts on this Dask scheduler's workers."),
+]
+
+
+def open_path(path: str, scheduler: str | None = None, hosts: str | None = None) -> "StoredProfile":
+    from tb_tpu_profile.api.answers import select_hosts
+    from tb_tpu_profile.store.discovery import find_run
+    from tb_tpu_profile.store.profile import StoredProfile
+
+    return select_hosts(StoredProfile(find_run(path), scheduler=scheduler), hosts)
+
+
+def runs(logdir: LogdirArgument, format: FormatOption = Format.TABLE) -> None:
+    """List the runs under a log directory, newest first.
+
+    Example: tb-tpu-profile runs gs://bucket/logs --format json
+    """
+    from tb_tpu_profile.api.run import list_runs
+    from tb_tpu_profile.cli.output import say
+
+    found = list_runs(logdir)
+    if not found:
+        say(f"No profile was found in {logdir}. `tb-tpu-profile doctor` says why.")
+    emit(found, format)
+
+
+def _view_names(incomplete: str) -> list[str]:
+    return [name for name in VIEWS if name.startswith(incomplete)]
+
+
+def show(
+    context: typer.Context,
+    view: Annotated[str, typer.Argument(help=", ".join(VIEWS), autocompletion=_view_names)],
+    path: PathArgument,
+    format: FormatOption = Format.TABLE,
+    hosts: HostsOption = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Print one view of a run. The view's own options follow the path, as --name VALUE.
+
+    Example: tb-tpu-profile show overview logs
+
+    Example: tb-tpu-profile show memory-viewer logs --module 'jit_step(7)' --format json
+    """
+    from tb_tpu_profile.api.answers import answer, find_view, main_table
+
+    module = find_view(view).module
+    options = _extra_options(context.args)
+    profile = open_path(path, scheduler, hosts)
+    with showing_progress(profile.progress.current):
+        result = answer(profile, view, options)
+
+    def render(plain: dict[str, object]) -> None:
+        from tb_tpu_profile.cli import terminal
+
+        if view == "overview" and "unavailable" not in plain:
+            from tb_tpu_profile.cli.overview_text import print_overview
+
+            print_overview(plain)
+        else:
+            terminal.print_result(plain, getattr(module, "COLUMNS", None))
+
+    emit(result, format, main_table(view, result), render)
+
+
+def _extra_options(arguments: list[str]) -> dict[str, str]:
+    """`--name VALUE`, `--name=VALUE`, and `--name` or `--no-name` for a switch."""
+    options = {}
+    pending = list(arguments)
+    while pending:
+        argument = pending.pop(0)
+        if not argument.startswith("--"):
+            raise UsageError(f"Unexpected argument {argument!r}; options look like --name VALUE.")
+        name, has_value, value = argument[2:].partition("=")
+        if not has_value and pending and not pending[0].startswith("--"):
+            value = pending.pop(0)
+        elif not has_value:
+            name, value = name.removeprefix("no-"), str(not name.startswith("no-"))
+        options[name] = value
+    return options
+
+
+def query(
+    path: PathArgument,
+    sql: Annotated[str, typer.Argument(help="One SELECT. `SHOW TABLES` lists what there is.")],
+    format: FormatOption = Format.TABLE,
+    timeout: Annotated[
+        float, typer.Option(min=0.001, max=1e6, metavar="SECONDS", help="Stop after this long.")
+    ] = 60,
+    hosts: HostsOption = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Run SQL over a run's tables.
+
+    Example: tb-tpu-profile query logs "SELECT name, self_ps FROM ops ORDER BY 2 DESC LIMIT 5"
+    """
+    from tb_tpu_profile.api import plain
+    from tb_tpu_profile.api import sql as engine
+
+    profile = open_path(path, scheduler, hosts)
+    with showing_progress(profile.progress.current):
+        table = engine.query(profile, sql, timeout)
+    emit(None if format is Format.CSV else plain.rows_keeping_non_finite(table), format, table)
+
+
+def doctor(logdir: LogdirArgument, format: FormatOption = Format.TABLE) -> None:
+    """Explain what is and is not shown for a log directory. Exits with 1 if it cannot be read.
+
+    Example: tb-tpu-profile doctor logs
+    """
+    from tb_tpu_profile.store.doctor import diagnose
+
+    report = diagnose([logdir])
+    rows = [
+        *(
+            {"path": r["path"], "status": "run", "detail": " ".join(r["notices"])}
+            for r in report["runs"]
+        ),
+        *(
+            {"path": s["path"], "status": "skipped", "detail": s["reason"]}
+            for s in report["skipped"]
+        ),
+    ]
+    emit(report, format, rows, lambda plain: print(printable(plain["text"])))
+    if any(place["error"] for place in report["searched"]):
+        raise typer.Exit(1)

@@ -1,0 +1,157 @@
+# cython: boundscheck=False, wraparound=False, initializedcheck=False
+"""Protobuf fields of many messages at once, as columns. See the stub for each contract."""
+
+import numpy as np
+
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy
+
+from .growable cimport Growable, append, contents
+from .wire_format cimport DELIMITED, Field, read_field, read_header
+
+cdef enum:
+    C_SCALAR = -1
+    C_ABSENT = -2
+    MOST_PICKED = 64
+
+SCALAR = C_SCALAR
+ABSENT = C_ABSENT
+
+
+cdef int check_spans(
+    const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] lengths
+) except -1:
+    cdef Py_ssize_t row
+    if starts.shape[0] != lengths.shape[0]:
+        raise ValueError("starts and lengths differ in length")
+    for row in range(starts.shape[0]):
+        if lengths[row] > 0 and not 0 <= starts[row] <= data.shape[0] - lengths[row]:
+            raise ValueError("a span lies outside the data")
+    return 0
+
+
+cdef columns(Growable* rows, int width):
+    return np.frombuffer(contents(rows), np.int64).reshape(-1, width).T.copy()
+
+
+def walk(const uint8_t[::1] window):
+    cdef const uint8_t* base = &window[0]
+    cdef const uint8_t* end = base + window.shape[0]
+    cdef const uint8_t* at = base
+    cdef const uint8_t* payload
+    cdef Growable found = Growable(NULL, 0, 0)
+    cdef Field field
+    cdef int64_t[3] entry
+    cdef int64_t beyond = 0
+    try:
+        with nogil:
+            while at < end:
+                payload = read_header(at, end, &field)
+                if payload == NULL or (field.wire == DELIMITED and field.value >> 62):
+                    break
+                entry[0] = field.number
+                entry[1] = payload - base if field.wire == DELIMITED else <int64_t>field.value
+                entry[2] = <int64_t>field.value if field.wire == DELIMITED else C_SCALAR
+                append(&found, entry, sizeof(entry))
+                at = payload
+                if entry[2] > end - at:
+                    beyond = entry[2]
+                    break
+                at += max(entry[2], 0)
+        return columns(&found, 3), (at - base) + beyond
+    finally:
+        free(found.data)
+
+
+def explode(
+    const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] lengths, unsigned number
+):
+    check_spans(data, starts, lengths)
+    cdef const uint8_t* base = &data[0]
+    cdef const uint8_t* at
+    cdef const uint8_t* end
+    cdef Growable found = Growable(NULL, 0, 0)
+    cdef Field field
+    cdef int64_t[3] entry
+    cdef Py_ssize_t row
+    try:
+        with nogil:
+            for row in range(starts.shape[0]):
+                if lengths[row] <= 0:
+                    continue
+                at = base + starts[row]
+                end = at + lengths[row]
+                while at < end:
+                    at = read_field(at, end, &field)
+                    if at == NULL:
+                        break
+                    if field.number == number and field.wire == DELIMITED:
+                        entry[0] = row
+                        entry[2] = <int64_t>field.value
+                        entry[1] = (at - base) - entry[2]
+                        append(&found, entry, sizeof(entry))
+        return tuple(columns(&found, 3))
+    finally:
+        free(found.data)
+
+
+def pick(
+    const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] lengths, numbers
+):
+    check_spans(data, starts, lengths)
+    cdef int[MOST_PICKED] slot_of
+    cdef int slot
+    for slot in range(MOST_PICKED):
+        slot_of[slot] = -1
+    for slot, number in enumerate(numbers):
+        if not 0 < number < MOST_PICKED:
+            raise ValueError(f"cannot pick field {number}")
+        slot_of[<int>number] = slot
+    picked_values = np.zeros((len(numbers), starts.shape[0]), np.int64)
+    picked_sizes = np.full((len(numbers), starts.shape[0]), C_ABSENT, np.int64)
+    malformed = np.zeros(starts.shape[0], np.uint8)
+    cdef int64_t[:, ::1] values = picked_values, sizes = picked_sizes
+    cdef uint8_t[::1] bad = malformed
+    cdef const uint8_t* base = &data[0]
+    cdef const uint8_t* at
+    cdef const uint8_t* end
+    cdef Field field
+    cdef Py_ssize_t row
+    with nogil:
+        for row in range(starts.shape[0]):
+            if lengths[row] <= 0:
+                continue
+            at = base + starts[row]
+            end = at + lengths[row]
+            while at < end:
+                at = read_field(at, end, &field)
+                if at == NULL:
+                    bad[row] = 1
+                    break
+                slot = slot_of[field.number] if field.number < MOST_PICKED else -1
+                if slot < 0:
+                    continue
+                if field.wire == DELIMITED:
+                    values[slot, row] = (at - base) - <int64_t>field.value
+                    sizes[slot, row] = <int64_t>field.value
+                else:
+                    values[slot, row] = <int64_t>field.value
+                    sizes[slot, row] = C_SCALAR
+    return picked_values, picked_sizes, malformed.view(np.bool_)
+
+
+def gather(const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] lengths):
+    check_spans(data, starts, lengths)
+    bounds = np.zeros(starts.shape[0] + 1, np.int64)
+    cdef int64_t[::1] offsets = bounds
+    cdef Py_ssize_t row
+    for row in range(starts.shape[0]):
+        offsets[row + 1] = offsets[row] + max(lengths[row], 0)
+    joined = np.empty(offsets[starts.shape[0]], np.uint8)
+    cdef uint8_t[::1] target = joined
+    with nogil:
+        for row in range(starts.shape[0]):
+            if lengths[row] > 0:
+                memcpy(&target[offsets[row]], &data[starts[row]], lengths[row])
+    return bounds, joined

@@ -1,0 +1,66 @@
+# Reading one protobuf field. Every read is checked against `end`.
+
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+
+cdef enum:
+    VARINT = 0
+    FIXED64 = 1
+    DELIMITED = 2
+    FIXED32 = 5
+
+cdef struct Field:
+    uint32_t number
+    uint32_t wire
+    uint64_t value  # the length, for a delimited field
+
+
+cdef inline const uint8_t* read_varint(
+    const uint8_t* at, const uint8_t* end, uint64_t* value
+) noexcept nogil:
+    """The position after it, or NULL if it is cut off or over ten bytes long."""
+    cdef uint64_t result = 0, byte
+    cdef int shift = 0
+    if at < end and at[0] < 0x80:
+        value[0] = at[0]
+        return at + 1
+    while at < end and shift < 70:
+        byte = at[0]
+        at += 1
+        result |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            value[0] = result
+            return at
+        shift += 7
+    return NULL
+
+
+cdef inline const uint8_t* read_header(
+    const uint8_t* at, const uint8_t* end, Field* field
+) noexcept nogil:
+    """Reads all but a delimited field's payload, and returns the position after that, or NULL."""
+    cdef uint64_t tag
+    cdef int size, i
+    at = read_varint(at, end, &tag)
+    if at == NULL or tag < 8 or tag >> 32:
+        return NULL
+    field.number = <uint32_t>(tag >> 3)
+    field.wire = tag & 7
+    if field.wire == VARINT or field.wire == DELIMITED:
+        return read_varint(at, end, &field.value)
+    size = 8 if field.wire == FIXED64 else 4
+    if (field.wire != FIXED64 and field.wire != FIXED32) or end - at < size:
+        return NULL
+    field.value = 0
+    for i in range(size):
+        field.value |= <uint64_t>at[i] << (8 * i)
+    return at + size
+
+
+cdef inline const uint8_t* read_field(
+    const uint8_t* at, const uint8_t* end, Field* field
+) noexcept nogil:
+    """The position after the whole field, or NULL. A payload is the `value` bytes before it."""
+    at = read_header(at, end, field)
+    if at == NULL or field.wire != DELIMITED:
+        return at
+    return at + field.value if field.value <= <uint64_t>(end - at) else NULL

@@ -1,0 +1,129 @@
+"""Protobuf messages as columns, for formats too large to parse into an object each."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from tb_tpu_profile.model.columns import Ints, Mask, Rows
+from tb_tpu_profile.model.source import Source
+from tb_tpu_profile.native import _wire
+
+_LONGEST_HEADER = 20
+_NEAR_BYTES = 32 << 10  # reading across a gap this small beats a second read
+_READ_BYTES = 8 << 20
+
+
+class Column(NamedTuple):
+    """One field of many messages, or the messages themselves. See `native/_wire.pyi`."""
+
+    data: bytes | npt.NDArray[np.uint8]
+    values: Ints
+    sizes: Ints
+
+    @property
+    def present(self) -> Mask:
+        return self.sizes != _wire.ABSENT
+
+    @property
+    def is_scalar(self) -> Mask:
+        return self.sizes == _wire.SCALAR
+
+    @property
+    def integers(self) -> Ints:
+        return np.where(self.is_scalar, self.values, 0)
+
+    def take(self, rows: Rows | Mask) -> "Column":
+        return Column(self.data, self.values[rows], self.sizes[rows])
+
+    def pick(self, *numbers: int) -> list["Column"]:
+        values, sizes, _ = _wire.pick(self.data, self.values, self.sizes, numbers)
+        return [Column(self.data, *field) for field in zip(values, sizes, strict=True)]
+
+    def explode(self, number: int) -> tuple[Ints, "Column"]:
+        """Every occurrence of a repeated message field, and the row that each came from."""
+        rows, starts, lengths = _wire.explode(self.data, self.values, self.sizes, number)
+        return rows, Column(self.data, starts, lengths)
+
+    def binary(self) -> pa.Array:
+        """Empty where the field is absent."""
+        offsets, joined = _wire.gather(self.data, self.values, self.sizes)
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(joined)]
+        return pa.Array.from_buffers(pa.large_binary(), len(self.values), buffers)
+
+    def text(self) -> pa.Array:
+        binary = self.binary()
+        try:
+            return binary.cast(pa.large_string())
+        except pa.ArrowInvalid:
+            repaired = [value.decode(errors="replace") for value in binary.to_pylist()]
+            return pa.array(repaired, pa.large_string())
+
+
+class Fields(NamedTuple):
+    """The fields of one message in a file. A payload's start is its offset in the file."""
+
+    numbers: Ints
+    values: Ints
+    sizes: Ints
+    cut: bool  # the message or its last payload ends early; that payload's size is what is there
+    malformed: bool  # what follows these fields is not protobuf
+
+    def spans(self, number: int) -> tuple[Ints, Ints]:
+        chosen = (self.numbers == number) & (self.sizes >= 0)
+        if self.cut and len(chosen):
+            chosen[-1] = False
+        return self.values[chosen], self.sizes[chosen]
+
+    def spans_with_cut(self, number: int) -> Iterator[tuple[int, int]]:
+        chosen = (self.numbers == number) & (self.sizes >= 0)
+        return zip(self.values[chosen].tolist(), self.sizes[chosen].tolist(), strict=True)
+
+    def scalar(self, number: int) -> int:
+        found = self.values[(self.numbers == number) & (self.sizes == _wire.SCALAR)]
+        return int(found[-1]) if len(found) else 0
+
+
+def list_fields(source: Source, start: int, length: int) -> Fields:
+    """Lists a message's fields without reading its large payloads."""
+    end = start + length
+    pieces = [np.empty((3, 0), np.int64)]
+    window_size = 4096
+    malformed = False
+    while start < end:
+        window = source.read(start, min(window_size, end - start))
+        found, advance = _wire.walk(window)
+        found[1, found[2] >= 0] += start
+        pieces.append(found)
+        start += advance
+        if advance == 0:
+            malformed = len(window) >= _LONGEST_HEADER
+            break
+        window_size = min(window_size * 4, 1 << 20) if advance < 4 * window_size else 4096
+    numbers, values, sizes = np.concatenate(pieces, axis=1)
+    if start > end:
+        sizes[-1] = end - values[-1]
+    elif start < end and not malformed:  # a header is cut: stand in for the field that it began
+        numbers, values, sizes = np.append(numbers, 0), np.append(values, end), np.append(sizes, 0)
+    return Fields(numbers, values, sizes, start != end and not malformed, malformed)
+
+
+def read_spans(source: Source, starts: Ints, lengths: Ints) -> Column:
+    """The messages at these places of the file, fetched in few reads."""
+    if not len(starts):
+        return Column(b"", starts, lengths)
+    order = np.argsort(starts, kind="stable")
+    begins, ends = starts[order], np.maximum.accumulate((starts + lengths)[order])
+    far = begins[1:] - ends[:-1] > _NEAR_BYTES
+    firsts = np.flatnonzero(np.append(True, far | (np.diff(begins // _READ_BYTES) > 0)))
+    sizes = ends[np.append(firsts[1:], len(order)) - 1] - begins[firsts]
+    places = np.cumsum(sizes) - sizes
+    data = np.zeros(int(sizes.sum()), np.uint8)
+    reads = zip(begins[firsts].tolist(), places.tolist(), sizes.tolist(), strict=True)
+    for begin, place, size in reads:
+        source.read_into(begin, data[place : place + size].data)
+    moved = np.empty_like(starts)
+    moved[order] = begins + np.repeat(places - begins[firsts], np.diff(firsts, append=len(order)))
+    return Column(data, moved, np.ascontiguousarray(lengths))

@@ -1,0 +1,1 @@
+"""XSpace files (`*.xplane.pb`), whose layout is in `protos/xplane.proto`."""

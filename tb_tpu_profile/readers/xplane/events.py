@@ -1,0 +1,116 @@
+"""Scanning every line's events into one set of columns, on all cores."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tb_tpu_profile.model import limits
+from tb_tpu_profile.model.columns import Ints, Rows
+from tb_tpu_profile.model.errors import DamagedError
+from tb_tpu_profile.model.schemas.recorded import STAT_NAMES
+from tb_tpu_profile.model.source import Source
+from tb_tpu_profile.native import _xplane
+from tb_tpu_profile.readers.assembly import EventColumns
+from tb_tpu_profile.readers.xplane.kinds import DESCRIBING_STATS
+from tb_tpu_profile.readers.xplane.layout import Chunk, Plane, Windows
+
+
+@dataclass
+class Scan:
+    events: EventColumns
+    bounds: Ints  # of the lines, in the order of the planes
+    keys: list[_xplane.Keys]  # a plane's kinds are numbered after those of the planes before it
+    stats: dict[str, tuple[Rows, Ints]] = field(default_factory=dict)
+    negative_durations: int = 0
+    malformed: int = 0
+
+
+class _Task(NamedTuple):
+    plane: int
+    chunk: Chunk
+    base_ps: int
+    rows: slice
+
+
+class _StatColumn:
+    """Room for a value per event. Only the pages that get written take memory."""
+
+    def __init__(self, capacity: int) -> None:
+        self._rows = np.empty(capacity, np.int32)
+        self._values = np.empty(capacity, np.int64)
+        self._count = 0
+
+    def extend(self, rows: Rows, values: Ints) -> None:
+        place = slice(self._count, self._count + len(rows))
+        self._rows[place], self._values[place] = rows, values
+        self._count = place.stop
+
+    def finish(self) -> tuple[Rows, Ints]:
+        self._rows.resize(self._count, refcheck=False)
+        self._values.resize(self._count, refcheck=False)
+        return self._rows, self._values
+
+
+def scan_events(
+    source: Source, planes: Sequence[Plane], base_ps: dict[int, int], pool: Executor
+) -> Scan:
+    """`base_ps` gives the start of a line on our clock, by its `timestamp_ns`."""
+    tasks, bounds, count = [], [0], 0
+    for number, plane in enumerate(planes):
+        for line in plane.lines:
+            for chunk in line.chunks:
+                rows = slice(count, count + chunk.event_count)
+                tasks.append(_Task(number, chunk, base_ps[line.timestamp_ns], rows))
+                count = rows.stop
+            bounds.append(count)
+    if count > limits.EVENTS_PER_HOST:
+        raise DamagedError(f"it has {count:,} events; the limit is {limits.EVENTS_PER_HOST:,}")
+
+    start, duration, locator = (np.empty(count, np.int64) for _ in range(3))
+    events = EventColumns(start, duration, np.empty(count, np.int32), locator)
+    scan = Scan(events, np.array(bounds, np.int64), [_xplane.Keys() for _ in planes])
+    uses = [_stat_uses(plane) for plane in planes]
+    windows = Windows(source)
+
+    def run(task: _Task) -> Any:
+        window = windows.read(task.chunk.offset, task.chunk.length)
+        columns: list[Any] = [column[task.rows] for column in events]
+        where = (task.chunk.offset, task.base_ps, task.rows.start)
+        return _xplane.scan(window, *where, uses[task.plane], *columns)
+
+    stats: dict[int, _StatColumn] = {}
+    first_kind = plane_number = 0
+    for task, (keys, found, negative) in zip(tasks, pool.map(run, tasks), strict=True):
+        first_kind += sum(map(len, scan.keys[plane_number : task.plane]))
+        plane_number = task.plane
+        scan.keys[task.plane].absorb(keys, events.kind[task.rows], first_kind)
+        for column, piece in found.items():
+            if column not in stats:
+                stats[column] = _StatColumn(count)
+            stats[column].extend(*piece)
+        scan.negative_durations += negative
+        source.report_progress(task.chunk.length)
+    scan.stats = {STAT_NAMES[number]: column.finish() for number, column in stats.items()}
+    if count and events.kind.min() < 0:
+        _drop_malformed(scan)
+    return scan
+
+
+def _stat_uses(plane: Plane) -> _xplane.StatUses:
+    found = plane.stat_names.index_in([*STAT_NAMES, *DESCRIBING_STATS])
+    ids, places = plane.stat_names.ids[found >= 0], found[found >= 0]
+    uses = np.where(places < len(STAT_NAMES), places, _xplane.DESCRIBES)
+    by_id = dict(zip(ids.tolist(), uses.tolist(), strict=True))
+    return _xplane.StatUses(by_id, STAT_NAMES.index("num_occurrences"))
+
+
+def _drop_malformed(scan: Scan) -> None:
+    kept = scan.events.kind >= 0
+    kept_before = np.append(0, np.cumsum(kept))
+    scan.malformed = len(kept) - int(kept_before[-1])
+    scan.events = EventColumns(*(column[kept] for column in scan.events))  # type: ignore[arg-type]
+    scan.bounds = kept_before[scan.bounds]
+    scan.stats = {name: (kept_before[rows], values) for name, (rows, values) in scan.stats.items()}

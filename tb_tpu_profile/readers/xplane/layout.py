@@ -1,0 +1,108 @@
+"""Finding the planes and lines of a file, and cutting the lines into chunks to scan."""
+
+import threading
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from tb_tpu_profile.model import limits
+from tb_tpu_profile.model.errors import DamagedError
+from tb_tpu_profile.model.source import Source
+from tb_tpu_profile.native import _wire, _xplane
+from tb_tpu_profile.readers.wire import Column, Fields, list_fields, read_spans
+from tb_tpu_profile.readers.xplane.stats import StatNames, Stats
+
+CHUNK_BYTES = 2 << 20
+
+
+class Windows(threading.local):
+    """Each thread reads into one buffer, which stays in its cache and costs no page faults."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._buffer = memoryview(b"")
+
+    def read(self, offset: int, length: int) -> memoryview:
+        if len(self._buffer) < length:
+            self._buffer = np.empty(length, np.uint8).data
+        return self._buffer[: self._source.read_into(offset, self._buffer[:length])]
+
+
+class Chunk(NamedTuple):
+    offset: int
+    length: int
+    event_count: int
+
+
+@dataclass
+class Line:
+    chunks: list[Chunk] = field(default_factory=list)
+    id: int = 0
+    name: str = ""
+    timestamp_ns: int = 0
+    whole: bool = True
+
+    @property
+    def event_count(self) -> int:
+        return sum(chunk.event_count for chunk in self.chunks)
+
+
+@dataclass
+class Plane:
+    name: str
+    fields: Fields
+    stat_names: StatNames
+    stats: Stats
+    lines: list[Line] = field(default_factory=list)
+
+
+def read_strings(source: Source, fields: Fields, number: int) -> list[str]:
+    return read_spans(source, *fields.spans(number)).text().to_pylist()
+
+
+def read_plane(source: Source, offset: int, length: int) -> Plane:
+    """All of a plane but its lines and event metadata."""
+    fields = list_fields(source, offset, length)
+    stats = read_spans(source, *fields.spans(6))
+    return Plane(
+        name="".join(read_strings(source, fields, 2)[-1:]),
+        fields=fields,
+        stat_names=StatNames.decode(read_spans(source, *fields.spans(5))),
+        stats=Stats.decode(np.zeros(len(stats.values), np.int64), stats),
+    )
+
+
+def survey_line(windows: Windows, offset: int, length: int) -> Line:
+    """Counts the events, so that chunks can then be scanned in parallel into their final rows."""
+    line = Line()
+    header = bytearray()
+    end = offset + length
+    size = CHUNK_BYTES
+    while offset < end:
+        window = windows.read(offset, min(size, end - offset))
+        used, count, others = _xplane.survey(window)
+        if used:
+            line.chunks.append(Chunk(offset, used, count))
+            header += others
+            offset += used
+            size = CHUNK_BYTES
+            continue
+        needed = _wire.walk(window[:32])[1]
+        if not size < needed <= end - offset:
+            line.whole = False
+            break
+        if needed >= limits.RECORD_BYTES:
+            raise DamagedError(f"one event is over the limit of {limits.RECORD_BYTES >> 20} MiB")
+        size = needed
+    _read_header(line, bytes(header))
+    return line
+
+
+def _read_header(line: Line, header: bytes) -> None:
+    message = Column(header, np.zeros(1, np.int64), np.array([len(header)], np.int64))
+    id_, name, timestamp, display_name = message.pick(1, 2, 3, 11)
+    line.id, line.timestamp_ns = int(id_.integers[0]), int(timestamp.integers[0])
+    label = display_name if display_name.sizes[0] > 0 else name
+    start, size = int(label.values[0]), max(int(label.sizes[0]), 0)
+    line.name = header[start : start + min(size, limits.NAME_BYTES)].decode(errors="replace")

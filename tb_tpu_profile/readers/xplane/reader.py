@@ -1,0 +1,147 @@
+"""Reads an XSpace of any size. A file that is cut short or partly damaged yields what is whole."""
+
+import os
+import re
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from tb_tpu_profile.model import limits
+from tb_tpu_profile.model.contents import Contents, Notice
+from tb_tpu_profile.model.errors import DamagedError
+from tb_tpu_profile.model.schemas.recorded import KINDS
+from tb_tpu_profile.model.source import Source
+from tb_tpu_profile.readers.assembly import TrackName, assemble_grouped
+from tb_tpu_profile.readers.wire import list_fields
+from tb_tpu_profile.readers.xplane import layout
+from tb_tpu_profile.readers.xplane.arguments import arguments, lookup_tables
+from tb_tpu_profile.readers.xplane.counters import add_counters
+from tb_tpu_profile.readers.xplane.embedded_hlo import locate_modules
+from tb_tpu_profile.readers.xplane.events import scan_events
+from tb_tpu_profile.readers.xplane.facts import Clock, describe_devices, plane_properties
+from tb_tpu_profile.readers.xplane.kinds import describe_kinds
+
+if TYPE_CHECKING:
+    from tb_tpu_profile.model.hlo.module import HloModule
+
+__all__ = ["arguments", "looks_like", "parse_module", "read"]
+
+# A first plane: its length, an optional id, then a name of the kind that XLA gives.
+_FIRST_PLANE = re.compile(
+    rb"\x0a[\x80-\xff]{0,5}[\x00-\x7f](\x08[\x80-\xff]{0,9}[\x00-\x7f])?\x12[\x01-\x7f]"
+    rb"(/host:|/device:|/custom:|#Chip|Task Environment|Host Threads)"
+)
+_REPLACEMENT_CHARACTER = b"\xef\xbf\xbd"
+_MOST_PLANES = 10_000
+_MOST_THREADS = 8
+
+
+def looks_like(head: bytes) -> bool:
+    return _FIRST_PLANE.match(head) is not None
+
+
+def parse_module(data: bytes, name: str) -> "HloModule":
+    from tb_tpu_profile.readers.hlo import proto  # most first answers need no HLO
+
+    return proto.parse_module(data, name)
+
+
+def read(source: Source) -> Contents:
+    if not source.size:
+        raise DamagedError(
+            "it is empty. The profiler leaves an empty file when a capture passes protobuf's "
+            "2 GB limit; capture for a shorter time, or with the Python tracer off"
+        )
+    head = source.read(0, 4096)
+    if head[1:4] == _REPLACEMENT_CHARACTER and head.count(_REPLACEMENT_CHARACTER) > 3:
+        raise DamagedError(
+            "it was copied or saved as text, which destroyed every byte above 127. "
+            "Copy the original again in binary mode"
+        )
+    space = list_fields(source, 0, source.size)
+    spans = list(space.spans_with_cut(1))
+    if len(spans) > _MOST_PLANES:
+        raise DamagedError(f"it has {len(spans):,} planes; the limit is {_MOST_PLANES:,}")
+    planes = [layout.read_plane(source, *span) for span in spans]
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS), "xplane") as pool:
+        _survey(source, planes, pool)
+        whole_lines = all(line.whole for plane in planes for line in plane.lines)
+        whole_planes = not any(plane.fields.malformed or plane.fields.cut for plane in planes)
+        contents = _read_planes(source, planes, pool)
+
+    if space.cut or space.malformed or not (whole_planes and whole_lines):
+        contents.notices.insert(0, _damage(contents, space.cut and looks_like(head)))
+    elif not any(plane.name for plane in planes) and not contents.facts.event_count:
+        raise DamagedError("it holds no planes, so it is not a profile")
+    contents.facts.hostname = next(iter(layout.read_strings(source, space, 4)), None)
+    for number, code in ((2, "profiler-error"), (3, "profiler-warning")):
+        texts = layout.read_strings(source, space, number)
+        contents.notices += [
+            Notice(code, t, texts.count(t)) for t in list(dict.fromkeys(texts))[:99]
+        ]
+    return contents
+
+
+def _damage(contents: Contents, cut: bool) -> Notice:
+    if not contents.facts.event_count and not len(contents.tables["hlo"]):
+        raise DamagedError(
+            "it is cut short before its first event" if cut else "it is not a valid XSpace protobuf"
+        )
+    if cut:
+        return Notice(
+            "truncated", "The file is cut short or still being written; the rest is shown."
+        )
+    return Notice("damaged", "Parts of the file are not valid protobuf; the rest is shown.")
+
+
+def _survey(source: Source, planes: list[layout.Plane], pool: Executor) -> None:
+    spans = [(plane, span) for plane in planes for span in plane.fields.spans_with_cut(3)]
+    if len(spans) > limits.TRACKS_PER_HOST:
+        raise DamagedError(f"it has {len(spans):,} tracks; the limit is {limits.TRACKS_PER_HOST:,}")
+    windows = layout.Windows(source)
+    lines = pool.map(lambda item: layout.survey_line(windows, *item[1]), spans)
+    for (plane, _), line in zip(spans, lines, strict=True):
+        plane.lines.append(line)
+
+
+def _read_planes(source: Source, planes: list[layout.Plane], pool: Executor) -> Contents:
+    for plane in planes:
+        plane.lines = [line for line in plane.lines if line.event_count]
+    properties = {plane.name: plane_properties(plane) for plane in planes}
+    busy = [plane for plane in planes if plane.lines]
+    timestamps = (line.timestamp_ns for plane in busy for line in plane.lines)
+    clock = Clock(timestamps, properties.get("Task Environment", {}))
+    scan = scan_events(source, busy, clock.base_ps, pool)
+    kinds = list(pool.map(lambda p, keys: describe_kinds(source, p, keys), busy, scan.keys))
+    table = pa.concat_tables([KINDS.empty_table(), *(k.table for k in kinds)]).combine_chunks()
+    tracks = [
+        TrackName(plane.name, line.name or f"Thread {line.id}", number, line.id)
+        for number, plane in enumerate(busy)
+        for line in plane.lines
+    ]
+    columns = {name: table[name] for name in KINDS.names}
+    contents = assemble_grouped(tracks, scan.bounds, scan.events, columns, scan.stats)
+    contents.tables |= lookup_tables(busy, kinds)
+    contents.tables["hlo"] = locate_modules(source, planes)
+    add_counters(source, contents)
+
+    facts = contents.facts
+    facts.origin_ns, facts.wall_ns, facts.capture_ns = (
+        clock.origin_ns,
+        clock.wall_ns,
+        clock.capture_ns,
+    )
+    facts.processes = properties
+    describe_devices(facts)
+    unnamed = 0
+    if any(k.unnamed.any() for k in kinds):
+        unnamed = int(np.concatenate([k.unnamed for k in kinds])[scan.events.kind].sum())
+    doubts = (
+        Notice("malformed-events", "Events that cannot be decoded were skipped.", scan.malformed),
+        Notice("negative-duration", "Negative durations are shown as 0.", scan.negative_durations),
+        Notice("unnamed-events", "The names of these events are missing from the file.", unnamed),
+    )
+    contents.notices += [*clock.notices, *(notice for notice in doubts if notice.count)]
+    return contents

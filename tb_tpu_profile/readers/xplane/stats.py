@@ -1,0 +1,107 @@
+"""Decoding many XStat messages at once."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tb_tpu_profile.model.columns import Floats, Ints, Mask, Rows, to_numpy
+from tb_tpu_profile.readers.wire import Column
+
+DOUBLE, UINT64, INT64, STRING, BYTES, REFERENCE = range(2, 8)
+_LONGEST_HEX = 4096
+
+
+def positions(sorted_ids: Ints, ids: Ints) -> Ints:
+    """Where each id stands in `sorted_ids` (the last of equals, as in a map), or -1."""
+    if not len(sorted_ids):
+        return np.full(len(ids), -1)
+    found = np.searchsorted(sorted_ids, ids, side="right") - 1
+    return np.where(sorted_ids[found] == ids, found, -1)
+
+
+def take_or_null(values: pa.Array, rows: Rows) -> pa.Array:
+    return values.take(pa.array(rows, mask=rows < 0))
+
+
+class StatNames(NamedTuple):
+    """A plane's stat metadata. Besides naming stats, it holds the strings that they refer to."""
+
+    ids: Ints  # ascending
+    names: pa.Array
+
+    @classmethod
+    def decode(cls, map_entries: Column) -> "StatNames":
+        keys, metadata = map_entries.pick(1, 2)
+        order = np.argsort(keys.integers, kind="stable")
+        return cls(keys.integers[order], metadata.take(order).pick(2)[0].text())
+
+    def of(self, ids: Ints) -> pa.Array:
+        return take_or_null(self.names, positions(self.ids, ids))
+
+    def index_in(self, wanted: list[str]) -> Ints:
+        """For each entry, the place of its name among `wanted`, or -1."""
+        found = pc.index_in(self.names, pa.array(wanted, pa.large_string()))
+        return to_numpy(found, unknown=-1)
+
+
+class Stats(NamedTuple):
+    owners: Ints  # the row of the message that holds each stat
+    ids: Ints
+    types: Ints  # the number of its value field; 0 if it has none
+    values: Column
+
+    @classmethod
+    def decode(cls, owners: Ints, messages: Column) -> "Stats":
+        ids, *fields = messages.pick(1, *range(DOUBLE, REFERENCE + 1))
+        types, values = np.zeros((2, len(owners)), np.int64)
+        sizes = np.full(len(owners), -1)
+        for number, field in enumerate(fields, DOUBLE):
+            has = field.sizes >= 0 if number in (STRING, BYTES) else field.is_scalar
+            if has.any():
+                types[has], values[has], sizes[has] = number, field.values[has], field.sizes[has]
+        return cls(owners, ids.integers, types, Column(messages.data, values, sizes))
+
+    def take(self, rows: Rows | Mask) -> "Stats":
+        return Stats(self.owners[rows], self.ids[rows], self.types[rows], self.values.take(rows))
+
+    @property
+    def is_integer(self) -> Mask:
+        return (self.types == INT64) | (self.types == UINT64)
+
+    def numbers(self) -> Floats:
+        """NaN where the value is not a number."""
+        bits = self.values.values
+        types = [self.types == DOUBLE, self.types == UINT64, self.types == INT64]
+        return np.select(types, [bits.view(np.float64), bits.view(np.uint64), bits], np.nan)
+
+    def text(self, names: StatNames) -> pa.Array:
+        present = np.flatnonzero(np.bincount(self.types)).tolist()
+        if len(present) <= 1:
+            return self._text_of_type(present[0] if present else 0, names)
+        groups = [np.flatnonzero(self.types == type_) for type_ in present]
+        pieces = [
+            self.take(g)._text_of_type(t, names) for t, g in zip(present, groups, strict=True)
+        ]
+        places = np.empty(len(self.types), np.int64)
+        places[np.concatenate(groups)] = np.arange(len(places))
+        return pa.concat_arrays(pieces).take(places)
+
+    def _text_of_type(self, type_: int, names: StatNames) -> pa.Array:
+        bits = self.values.values
+        if type_ == REFERENCE:
+            return names.of(bits)
+        if type_ == BYTES:
+            distinct = self.values.binary().dictionary_encode()
+            shown = [_show_bytes(value) for value in distinct.dictionary.to_pylist()]
+            return pa.array(shown, pa.large_string()).take(distinct.indices)
+        if number := {DOUBLE: np.float64, UINT64: np.uint64, INT64: np.int64}.get(type_):
+            return pa.array(bits.view(number)).cast(pa.large_string())
+        return self.values.text()
+
+
+def _show_bytes(value: bytes) -> str:
+    if len(value) > _LONGEST_HEX:
+        return f"<{len(value):,} bytes>"
+    return f"0x{value.hex()}" if value else ""

@@ -1,0 +1,130 @@
+"""Local and remote paths behind one small interface. Local ones never load fsspec."""
+
+import contextlib
+import os
+import re
+import stat
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+from tb_tpu_profile.model.errors import NotFoundError, ProfileError
+
+# Two letters at least, so that a Windows drive is not taken for a scheme.
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+_EXTRAS = {"gs": "gcs", "gcs": "gcs", "s3": "s3", "s3a": "s3"}
+_VERSION_KEYS = ("generation", "ETag", "etag", "mtime", "LastModified", "updated", "created")
+
+
+class StorageError(ProfileError):
+    """The storage failed, not the file; trying again may work."""
+
+
+class Identity(NamedTuple):
+    size: int
+    version: str  # changes whenever the bytes may have
+    modified: float
+
+
+def is_remote(url: str) -> bool:
+    return _SCHEME.match(url) is not None
+
+
+def normalise(url: str | os.PathLike[str]) -> str:
+    url = os.fspath(url).removeprefix("file://")
+    return url.rstrip("/") if is_remote(url) else os.path.abspath(os.path.expanduser(url))
+
+
+def join(url: str, *names: str) -> str:
+    return "/".join((url, *names)) if is_remote(url) else os.path.join(url, *names)
+
+
+def split(url: str) -> tuple[str, str]:
+    """The folder and the last name. The top of a bucket is its own folder."""
+    if not is_remote(url):
+        return os.path.split(url)
+    folder, _, name = url.rpartition("/")
+    return (url, "") if folder.endswith(":/") else (folder, name)
+
+
+def resolve(url: str | os.PathLike[str]) -> tuple[Any, str]:
+    """The fsspec file system of `url`, and the path within it."""
+    import fsspec
+
+    url = normalise(url)
+    match = _SCHEME.match(url)
+    if match is None:
+        return fsspec.filesystem("file"), url.replace(os.sep, "/")
+    scheme = match[1].lower()
+    try:
+        with translated_errors(url):
+            filesystem = fsspec.filesystem(scheme)
+    except StorageError as error:
+        if isinstance(error.__cause__, ImportError) and scheme in _EXTRAS:
+            remedy = f"pip install 'tb-tpu-profile[{_EXTRAS[scheme]}]'"
+            raise ProfileError(f"{url}: {scheme}:// needs an extra package: {remedy}") from error
+        raise
+    if scheme in _EXTRAS:
+        return filesystem, url[match.end() :]  # gcsfs would take "#" and "?" for URL syntax
+    return filesystem, filesystem._strip_protocol(url)
+
+
+@contextlib.contextmanager
+def translated_errors(url: str) -> Iterator[None]:
+    try:
+        yield
+    except (ProfileError, MemoryError):
+        raise
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise NotFoundError(f"{url} does not exist.") from error
+    except Exception as error:  # each back end raises its own client library's errors
+        if not is_remote(url) and not isinstance(error, OSError | ValueError):
+            raise
+        detail = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        if isinstance(error, PermissionError) or re.search(r"Forbidden|\b40[13]\b", detail):
+            advice = " Check your credentials." if is_remote(url) else ""
+            raise StorageError(f"Access to {url} was denied ({detail}).{advice}") from error
+        raise StorageError(f"{url} could not be read: {detail}") from error
+
+
+def local_identity(status: os.stat_result) -> Identity:
+    # The change time catches a replacement that kept the size and modification time.
+    version = f"{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+    return Identity(status.st_size, version, status.st_mtime)
+
+
+def remote_identity(info: dict[str, Any]) -> Identity:
+    version = ":".join(str(info[key]) for key in _VERSION_KEYS if info.get(key))
+    modified = info.get("mtime") or info.get("LastModified") or info.get("created") or 0
+    seconds = modified.timestamp() if hasattr(modified, "timestamp") else modified
+    return Identity(info["size"] or 0, version, seconds if isinstance(seconds, int | float) else 0)
+
+
+def identify(url: str) -> Identity | None:
+    """None for a folder."""
+    with translated_errors(url):
+        if not is_remote(url):
+            status = os.stat(url)
+            if not stat.S_ISDIR(status.st_mode) and not stat.S_ISREG(status.st_mode):
+                raise ProfileError(f"{url} is neither a file nor a folder.")
+            return None if stat.S_ISDIR(status.st_mode) else local_identity(status)
+        filesystem, path = resolve(url)
+        filesystem.invalidate_cache()
+        info = filesystem.info(path)
+        return None if info["type"] == "directory" else remote_identity(info)
+
+
+def open_file(url: str) -> IO[bytes]:
+    if not is_remote(url):
+        return open(url, "rb")
+    filesystem, path = resolve(url)
+    return filesystem.open(path, "rb", block_size=64 << 20, cache_type="readahead")
+
+
+def read_range(url: str, start: int, length: int) -> bytes:
+    with translated_errors(url):
+        if is_remote(url):
+            filesystem, path = resolve(url)
+            return filesystem.cat_file(path, start, start + length)
+        with open(url, "rb", buffering=0) as file:
+            file.seek(start)
+            return file.read(length)

@@ -1,0 +1,213 @@
+"""A host as analyses see it, read from its files only as far as a question needs."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from tb_tpu_profile.model.columns import Ints
+from tb_tpu_profile.model.contents import HLO_LOCATIONS, Contents, Facts, Notice
+from tb_tpu_profile.model.errors import DamagedError, ProfileError
+from tb_tpu_profile.model.profile import Memo, Summary
+from tb_tpu_profile.model.recording import Recording
+from tb_tpu_profile.store import sources
+from tb_tpu_profile.store.cache import Cache
+from tb_tpu_profile.store.progress import Progress
+from tb_tpu_profile.store.reading import HostContents, HostReader
+from tb_tpu_profile.store.residency import RESIDENTS
+from tb_tpu_profile.store.run_files import HostFiles, ProfileFile
+
+if TYPE_CHECKING:
+    from tb_tpu_profile.model.hlo.module import HloModule
+
+OUTLINE = "outline"
+_SAVED_AT_ONCE_BYTES = 1 << 20
+
+
+class _Loaded:
+    """All that is dropped when a host is unloaded."""
+
+    def __init__(self, contents: HostContents, cache: Cache, progress: Progress) -> None:
+        self.contents = contents
+        self.size = sum(t.nbytes for _, part in contents.parts for t in part.tables.values())
+        self.recording = None
+        for file, part in contents.parts:
+            if "events" in part.tables and self.recording is None:
+                decode = functools.partial(_decode_arguments, file, part, cache, progress)
+                self.recording = Recording(part.tables, decode)
+
+
+def _decode_arguments(
+    file: ProfileFile, contents: Contents, cache: Cache, progress: Progress, rows: Ints
+) -> pa.Table:
+    source = sources.reopen_source(file, cache, progress)
+    try:
+        return file.format.reader.arguments(source, contents, rows)
+    finally:
+        source.close()
+
+
+class StoredHost:
+    """Implements `model.profile.Host`.
+
+    `hlo` holds the run's loose HLO files, which stand in for modules that this host lacks. A
+    `frugal` host, one of very many, keeps its summaries on disk rather than in memory.
+    """
+
+    def __init__(
+        self,
+        files: HostFiles,
+        cache: Cache,
+        progress: Progress,
+        hlo: "StoredHost | None" = None,
+        frugal: bool = False,
+    ) -> None:
+        self.files = files
+        self.name = files.name
+        self.index = 0
+        self.memo = Memo()
+        self.keeps_index = True
+        self.lasting = True
+        self._cache = cache
+        self._progress = progress
+        self._hlo = hlo
+        self._frugal = frugal
+        self._identity = cache.key(files, hlo and hlo.files)
+        self._results = Memo()
+        self._kept: dict[str, Contents] = {}
+        self._loaded: _Loaded | None = None
+        self._loading = threading.Lock()
+
+    @property
+    def facts(self) -> Facts:
+        return self.outline.facts
+
+    @property
+    def notices(self) -> list[Notice]:
+        return self.outline.notices
+
+    @property
+    def outline(self) -> Contents:
+        """Facts, notices, and which modules and tables the files hold. Small, and always kept."""
+        return self._results.get(OUTLINE, lambda: self._stored(OUTLINE, self._make_outline))
+
+    @property
+    def has_data(self) -> bool:
+        return bool(self.outline.tables["tables"].num_rows or self.facts.reported)
+
+    @functools.cached_property
+    def modules(self) -> dict[str, dict[str, Any]]:
+        """Where each of its own modules lies. The first file to hold a name wins."""
+        return {row["name"]: row for row in reversed(self.outline.tables["hlo"].to_pylist())}
+
+    @functools.cached_property
+    def module_names(self) -> dict[int, str]:
+        rows = self.modules.values()
+        own = {row["program_id"]: row["name"] for row in rows if row["program_id"] is not None}
+        return (self._hlo.module_names if self._hlo else {}) | own
+
+    @property
+    def recording(self) -> Recording | None:
+        return self._load().recording if self._holds("events") else None
+
+    def module(self, name: str) -> "HloModule | None":
+        if name not in self.modules:
+            return self._hlo.module(name) if self._hlo else None
+        return self.memo.get(("module", name), lambda: self._parse_module(name))
+
+    def ready_made(self, name: str) -> pa.Table | None:
+        if not self._holds(name):
+            return None
+        tables = self._load().contents.tables(name)
+        if any(file.format.shared for file in self.files.files):
+            return pa.concat_tables(tables) if tables else None
+        return next((table for table in tables if table.num_rows), None)
+
+    def table(self, summary: Summary) -> pa.Table:
+        def compute() -> Contents:
+            ready = self.ready_made(summary.name)
+            return Contents({"table": summary.compute(self) if ready is None else ready})
+
+        with self._results.get((summary.name, "lock"), threading.Lock):
+            return self._stored(summary.name, compute).tables["table"]
+
+    def has_stored(self, name: str) -> bool:
+        """Whether the outline or summary of this name can be had without reading any file."""
+        return name in self._kept or self._on_disk(name)
+
+    def store(self, name: str, contents: Contents) -> None:
+        """Takes an outline or a summary, perhaps one that another process worked out."""
+        size = sum(table.nbytes for table in contents.tables.values())
+        if self.lasting and not self._frugal and size > _SAVED_AT_ONCE_BYTES:
+            self._cache.put_later(self._key(name), contents)
+        elif self.lasting and self._cache.put(self._key(name), contents) and self._frugal:
+            return
+        self._kept[name] = contents
+
+    def unload(self) -> None:
+        self._loaded = None
+        self.memo = Memo()
+        self._kept = {name: kept for name, kept in self._kept.items() if not self._on_disk(name)}
+
+    def _on_disk(self, name: str) -> bool:
+        return self._cache.has(self._key(name))
+
+    def _key(self, name: str) -> str:
+        return self._cache.key(self._identity, name)
+
+    def _stored(self, name: str, compute: Callable[[], Contents]) -> Contents:
+        contents = self._kept.get(name) or self._cache.get(self._key(name))
+        if contents is None:
+            self.store(name, contents := compute())
+        elif not self._frugal:
+            self._kept[name] = contents
+        return contents
+
+    def _holds(self, table_name: str) -> bool:
+        names = self._results.get("names", self.outline.tables["tables"]["name"].to_pylist)
+        return table_name in names
+
+    def _load(self) -> _Loaded:
+        with self._loading:
+            loaded = self._loaded
+            if loaded is None:
+                contents = HostReader(self._cache, self._progress, self.keeps_index).read(
+                    self.files
+                )
+                self.lasting &= contents.lasting
+                loaded = self._loaded = _Loaded(contents, self._cache, self._progress)
+        RESIDENTS.used(self, loaded.size)
+        return loaded
+
+    def _make_outline(self) -> Contents:
+        contents = self._load().contents
+        place = {file.path: number for number, file in enumerate(self.files.files)}
+        located = HLO_LOCATIONS.append(pa.field("file", pa.int64()))
+        located = located.append(pa.field("format", pa.string()))
+        modules = [
+            {**row, "file": place[file.path], "format": file.format_name}
+            for file, part in contents.parts
+            for row in (part.tables["hlo"].to_pylist() if "hlo" in part.tables else ())
+        ]
+        names = sorted({name for _, part in contents.parts for name in part.tables})
+        tables = {
+            "hlo": pa.Table.from_pylist(modules, located),
+            "tables": pa.table({"name": pa.array(names, pa.string())}),
+        }
+        return Contents(tables, contents.facts, contents.notices)
+
+    def _parse_module(self, name: str) -> "HloModule":
+        where = self.modules[name]
+        file = self.files.files[where["file"]]._replace(format_name=where["format"])
+        source = sources.reopen_source(file, self._cache, self._progress)
+        try:
+            data = source.read(where["offset"], where["length"])
+            return file.format.reader.parse_module(data, name)
+        except DamagedError as error:
+            raise ProfileError(
+                f"The module {name} in {file.path} cannot be read: {error}"
+            ) from error
+        finally:
+            source.close()

@@ -1,0 +1,48 @@
+"""Which files make up a run."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tb_tpu_profile.readers.formats import BY_NAME, Format
+from tb_tpu_profile.store import filesystems
+
+
+class ProfileFile(NamedTuple):
+    """One version of a file. Equal values mean equal bytes."""
+
+    path: str
+    size: int
+    version: str
+    format_name: str
+
+    @property
+    def format(self) -> Format:
+        return BY_NAME[self.format_name]
+
+    @property
+    def name(self) -> str:
+        return filesystems.split(self.path)[1]
+
+
+class HostFiles(NamedTuple):
+    name: str
+    files: tuple[ProfileFile, ...]
+    wall_ns: int | None = None  # Unix time of the files' clock zero, where a sibling file gives it
+
+
+@dataclass(frozen=True)
+class RunFiles:
+    name: str
+    path: str  # its folder, or its one file
+    folder: str
+    host_files: tuple[HostFiles, ...]
+    shared: tuple[ProfileFile, ...]
+    recorded: float  # Unix seconds, from the folder's name or else the files' times
+
+    @property
+    def hosts(self) -> list[str]:
+        return [host.name for host in self.host_files]
+
+    @property
+    def files(self) -> list[ProfileFile]:
+        return [*(file for host in self.host_files for file in host.files), *self.shared]
