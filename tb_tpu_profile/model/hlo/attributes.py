@@ -17,14 +17,15 @@ _CUSTOM_CALL_APIS = {
 }
 
 
-def attributes(instruction: "Instruction") -> Iterator[str]:
+def attributes(instruction: "Instruction", operation: "Instruction") -> Iterator[str]:
+    """`operation` is the instruction itself, or the op that it starts."""
+    if operation.proto.channel_id:
+        yield f"channel_id={operation.proto.channel_id}"
+    if own := _BY_OPCODE.get(operation.opcode):
+        yield from own(operation, operation.proto)
+    if operation.proto.called_computation_ids and operation.opcode != "async-done":
+        yield from _calls(operation)
     proto = instruction.proto
-    if proto.channel_id:
-        yield f"channel_id={proto.channel_id}"
-    if own := _BY_OPCODE.get(instruction.opcode):
-        yield from own(instruction, proto)
-    if proto.called_computation_ids:
-        yield from _calls(instruction)
     if proto.HasField("sharding"):
         yield f"sharding={{{_sharding(proto.sharding)}}}"
     if pairs := sorted(proto.frontend_attributes.map.items()):

@@ -22,6 +22,10 @@ class Buffer:
     # The heap events that allocate and free it; None if it lives as long as the program.
     span: tuple[int, int] | None = None
 
+    @property
+    def padding_bytes(self) -> int:
+        return max(self.size_bytes - self.unpadded_bytes, 0)
+
 
 @dataclass
 class Heap:

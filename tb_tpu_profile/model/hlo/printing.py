@@ -25,8 +25,21 @@ def instruction_text(instruction: "Instruction", operand_shapes: bool = True) ->
         inside = listed(f"{each.shape.text} %{each.name}" for each in instruction.operands)
     else:
         inside = listed(f"%{each.name}" for each in instruction.operands)
-    head = f"%{instruction.name} = {instruction.shape.text} {instruction.opcode}({inside})"
-    return ", ".join((head, *attributes(instruction)))
+    opcode, described = instruction.opcode, instruction
+    if wrapped := _wrapped(instruction):  # XLA prints "async-start" as "reduce-scatter-start"
+        described = wrapped if opcode == "async-start" else instruction
+        opcode = opcode.replace("async", wrapped.opcode)
+    head = f"%{instruction.name} = {instruction.shape.text} {opcode}({inside})"
+    return ", ".join((head, *attributes(instruction, described)))
+
+
+def _wrapped(instruction: "Instruction") -> "Instruction | None":
+    """The op that an asynchronous start or done stands for."""
+    if instruction.opcode == "async-done" and instruction.operands:
+        instruction = instruction.operands[0]
+    if instruction.opcode == "async-start" and instruction.called:
+        return instruction.called[0].root
+    return None
 
 
 def computation_heading(computation: "Computation") -> str:

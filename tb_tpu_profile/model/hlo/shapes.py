@@ -13,9 +13,9 @@ _NAMED_BITS = {"pred": 8, "token": 0, "opaque": 8 * POINTER_BYTES}
 _MEMORY_SPACES = {0: "HBM", 1: "VMEM", 5: "Host"}
 
 
-def memory_space_name(space: int, hardware: str | None = "TPU") -> str:
+def memory_space_name(space: int, hardware: str = "TPU") -> str:
     """Spaces are numbered per backend; only 0, the main memory, means the same everywhere."""
-    if hardware in ("TPU", None):
+    if hardware == "TPU":
         return _MEMORY_SPACES.get(space, f"Space {space}")
     if space == 0:
         return "HBM" if hardware == "GPU" else "Main memory"

@@ -54,3 +54,8 @@ ALLOCATIONS_AT_PEAK = pa.schema(
         ("remainder", pa.bool_()),
     ]
 )
+
+# The run's SQL table: one row per HLO module and memory space. The peak is null without a plan.
+MODULES = pa.schema(
+    [("name", pa.string()), ("memory_space", pa.int64()), ("peak_bytes", pa.int64())]
+)

@@ -1,0 +1,164 @@
+"""The memory viewer: what the compiler planned for one module, over program order."""
+
+import contextlib
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tb_tpu_profile.analyses.hlo import choosing
+from tb_tpu_profile.analyses.memory.plan import Plan, has_plan, memory_spaces
+from tb_tpu_profile.analyses.memory.summaries import device_capacity_bytes
+from tb_tpu_profile.analyses.ops.tables import hardware_of
+from tb_tpu_profile.model.columns import table_of_rows
+from tb_tpu_profile.model.errors import DamagedError, UsageError
+from tb_tpu_profile.model.hlo.heap import Buffer, Heap
+from tb_tpu_profile.model.hlo.module import HloModule
+from tb_tpu_profile.model.hlo.shapes import joined, memory_space_name
+from tb_tpu_profile.model.profile import Profile, remembered
+from tb_tpu_profile.model.schemas.memory import MODULES
+
+TABLE = "buffers"
+_MOST_POINTS = 4000
+_NO_PLAN = (
+    "{} has no buffer assignment, so its memory is unknown. HLO from before optimisation has "
+    "none, and some backends leave it out of their dumps."
+)
+
+unavailable = choosing.without_hlo
+
+
+@remembered
+def plan_of(profile: Profile, name: str, space: int) -> Plan:
+    """Raises DamagedError, with the reason, if the module has no usable plan."""
+    return Plan(_planned_module(profile, name), space)
+
+
+def _planned_module(profile: Profile, name: str) -> HloModule:
+    module, problem = choosing.load_module(profile, name)
+    if module is None or not has_plan(module):
+        raise DamagedError(problem or _NO_PLAN.format(name))
+    return module
+
+
+@remembered
+def _peaks(profile: Profile, name: str) -> dict[int, int]:
+    module = _planned_module(profile, name)
+    return {space: Plan(module, space).peak_bytes for space in memory_spaces(module)}
+
+
+@remembered
+def modules_table(profile: Profile) -> pa.Table:
+    rows: list[dict[str, Any]] = []
+    for name in profile.module_names:
+        peaks: dict[int, int] | dict[int, None] = {0: None}
+        with contextlib.suppress(DamagedError):  # the viewer gives the reason
+            peaks = _peaks(profile, name)
+        rows += [{"name": name, "memory_space": s, "peak_bytes": p} for s, p in peaks.items()]
+    return table_of_rows(MODULES, rows)
+
+
+def view(
+    profile: Profile, *, module: str | None = None, memory_space: int = 0, op: str | None = None
+) -> dict[str, Any]:
+    """`op` adds that instruction's buffers, whether or not they are live at the peak."""
+    name = choosing.choose_module(profile, module)
+    result = {"module": name, "modules": choosing.module_choices(profile)}
+    try:
+        peaks = _peaks(profile, name)
+    except DamagedError as error:
+        return {**result, "problem": str(error), "buffers": []}
+    if memory_space not in peaks:
+        raise UsageError(f"{name} uses only the memory spaces {joined(peaks, ', ')}.")
+    plan, hardware = plan_of(profile, name, memory_space), hardware_of(profile)
+    heap = plan.heap
+    by_size = sorted(heap.at_peak, key=lambda buffer: -buffer.size_bytes)
+    return {
+        **result,
+        "problem": None,
+        "memory_space": memory_space,
+        "memory_spaces": [
+            {"id": space, "name": memory_space_name(space, hardware), "peak_bytes": peak}
+            for space, peak in peaks.items()
+        ],
+        "peak_bytes": heap.peak_bytes,
+        "peak_position": heap.peak_position,
+        "peak_op": _name_at(heap, heap.peak_position),
+        "padding_bytes": sum(buffer.padding_bytes for buffer in by_size),
+        "allocated_bytes": heap.allocated_bytes,
+        "capacity_bytes": None if memory_space else device_capacity_bytes(profile),
+        "groups": _groups(by_size),
+        "caveats": heap.caveats,
+        "heap": _curve(heap),
+        "buffers": [buffer_row(buffer, heap) for buffer in by_size],
+        **({"op_buffers": _op_buffers(plan, op)} if op else {}),
+    }
+
+
+def op_buffers(
+    profile: Profile, *, module: str, op: str, memory_space: int = 0
+) -> list[dict[str, Any]]:
+    return _op_buffers(plan_of(profile, choosing.choose_module(profile, module), memory_space), op)
+
+
+PARTS = {"op": op_buffers}
+
+
+def _op_buffers(plan: Plan, op: str) -> list[dict[str, Any]]:
+    heap = plan.heap
+    at_peak = [buffer for buffer in heap.at_peak if buffer.name == op]
+    shown = {buffer.id for buffer in at_peak}
+    others = [buffer for buffer in plan.buffers_of(op) if buffer.id not in shown]
+    return [
+        {**buffer_row(buffer, heap), "at_peak": buffer.id in shown} for buffer in at_peak + others
+    ]
+
+
+def _groups(buffers: list[Buffer]) -> list[dict[str, Any]]:
+    totals: dict[str, int] = {}
+    for buffer in buffers:
+        totals[buffer.group] = totals.get(buffer.group, 0) + buffer.size_bytes
+    return [{"name": name, "size_bytes": size} for name, size in sorted(totals.items())]
+
+
+def _name_at(heap: Heap, position: int) -> str | None:
+    names = heap.instruction_names
+    return names[position] or None if 0 <= position < len(names) else None
+
+
+def buffer_row(buffer: Buffer, heap: Heap) -> dict[str, Any]:
+    shape, span = buffer.shape, buffer.span
+    rounded = shape is not None and shape.padded_dims != shape.dims
+    return {
+        "id": buffer.id,
+        "op": buffer.name,
+        "element": joined(buffer.shape_index) or None,
+        "size_bytes": buffer.size_bytes,
+        "padding_bytes": buffer.padding_bytes,
+        "group": buffer.group,
+        "shape": shape and shape.text,
+        "tiling": shape and shape.tiling,
+        "padded_shape": f"[{joined(shape.padded_dims)}]" if shape and rounded else None,
+        "opcode": buffer.opcode,
+        "scope": buffer.scope,
+        "source": buffer.source,
+        "start": span and span[0],
+        "end": span and span[1],
+        "freed_by": span and _name_at(heap, span[1]),
+    }
+
+
+def _curve(heap: Heap) -> dict[str, Any]:
+    """The size after each heap event. A long program keeps the highest point of each stretch."""
+    sizes = np.array(heap.sizes[1:], np.int64)
+    edges = np.linspace(0, len(sizes), min(len(sizes), _MOST_POINTS) + 1).astype(int).tolist()
+    positions = [first + int(sizes[first:end].argmax()) for first, end in pairwise(edges)]
+    unpadded = heap.unpadded_sizes[1:]
+    return {
+        "event_count": len(sizes),
+        "positions": positions,
+        "size_bytes": sizes[positions].tolist(),
+        "unpadded_bytes": [unpadded[position] for position in positions] if unpadded else None,
+        "ops": [_name_at(heap, position) for position in positions],
+    }
