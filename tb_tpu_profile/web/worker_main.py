@@ -44,8 +44,7 @@ class _Server:
         except ImportError as error:
             _log.exception("%s failed", request.route)
             reply = text_reply(f"tb-tpu-profile is not installed whole: {error}", 500)
-        # Whatever went wrong, a request waits for its reply.
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - whatever it is, a request waits for a reply
             _log.exception("%s failed", request.route)
             cause = f"{type(error).__name__}: {error}"
             reply = text_reply(f"{cause}\nThis is a bug. TensorBoard's log has the traceback.", 500)

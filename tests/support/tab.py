@@ -22,7 +22,8 @@ _SETTLED = """async ([state, timeout]) => {
     if (performance.now() > deadline) throw new Error("still loading: " + document.body.innerText);
     await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
     const shown = document.querySelector("main")?.dataset;
-    const arrived = shown && ["run", "view"].every((key) => !state[key] || state[key] === shown[key]);
+    const differs = (key) => state[key] && shown.run && state[key] !== shown[key];
+    const arrived = shown && !differs("run") && !differs("view");
     calm = arrived && !document.querySelector('[aria-busy="true"]') ? calm + 1 : 0;
   }
 }"""

@@ -1,5 +1,6 @@
 import { useMemo } from "preact/hooks";
-import type { Resource } from "../api";
+import { type Resource, urlOf, useApi } from "../api";
+import { CaptureButton } from "../capture/CaptureButton";
 import { Button, counted, formatTime, Spacer } from "../widgets";
 import { Notices } from "./Notices";
 import { Picker, type PickerItem } from "./Picker";
@@ -53,7 +54,8 @@ export function TopBar({ runs, info, onMenu }: TopBarProps) {
     () => [{ value: "", label: "None" }, ...items.filter(({ value }) => value !== run)],
     [items, run],
   );
-  const hosts = info.data?.hosts ?? [];
+  // Apart from `info`, so that a host can be chosen before a whole pod has been read.
+  const hosts = useApi<string[]>(run ? urlOf("api/hosts", { run }) : null).data ?? [];
   const pickBaseline = (name: string) => {
     const view = param("view") === "compare" ? "overview" : param("view");
     navigate({ baseline: name, view: name ? "compare" : view });
@@ -90,6 +92,7 @@ export function TopBar({ runs, info, onMenu }: TopBarProps) {
       )}
       <Spacer />
       {!info.loading && <Notices notices={info.data?.notices ?? []} />}
+      <CaptureButton />
     </header>
   );
 }

@@ -27,7 +27,6 @@ export interface Notice {
 }
 
 export interface RunInfo {
-  hosts: string[];
   unavailable: Record<string, string | null>;
   notices: Notice[];
 }

@@ -3,11 +3,11 @@
 from typing import Any
 
 from tb_tpu_profile import __version__
-from tb_tpu_profile.api.answers import answer
+from tb_tpu_profile.api.answers import answer, main_table, why_unavailable
 from tb_tpu_profile.api.csv_text import to_csv
-from tb_tpu_profile.api.views import VIEWS, View
+from tb_tpu_profile.api.views import VIEWS
 from tb_tpu_profile.model.errors import ProfileError, UnavailableError, UsageError
-from tb_tpu_profile.model.profile import Profile
+from tb_tpu_profile.store.profile import StoredProfile
 from tb_tpu_profile.web.messages import CSV, Reply
 from tb_tpu_profile.web.routes.route import Call, Route
 
@@ -27,9 +27,9 @@ def _runs(call: Call) -> list[dict[str, Any]]:
     return [{"name": run.name, "host_count": len(run.hosts)} for run in call.library.runs()]
 
 
-def _why_unavailable(view: View, profile: Profile) -> str | None:
+def _why_unavailable(view: str, profile: StoredProfile) -> str | None:
     try:
-        return view.module.unavailable(profile)
+        return why_unavailable(profile, view)
     except (ProfileError, ImportError) as error:  # the other views may still work
         return str(error)
 
@@ -37,8 +37,7 @@ def _why_unavailable(view: View, profile: Profile) -> str | None:
 def _run(call: Call) -> dict[str, Any]:
     profile = call.selected_hosts()
     return {
-        "hosts": [host.name for host in call.profile().hosts],
-        "unavailable": {name: _why_unavailable(view, profile) for name, view in VIEWS.items()},
+        "unavailable": {name: _why_unavailable(name, profile) for name in VIEWS},
         "notices": profile.notices,
     }
 
@@ -53,15 +52,16 @@ def _view_csv(call: Call) -> Reply:
     if "unavailable" in result:
         raise UnavailableError(result["unavailable"])
     view = call.rest.partition("/")[0]
-    key = getattr(VIEWS[view].module, "TABLE", None)
-    if key not in result:
+    rows = main_table(view, result)
+    if rows is None:
         raise UsageError(f"{call.rest} has no table to save as CSV.")
-    return Reply(to_csv(result[key]).encode(), CSV, download_as=f"{view}.csv")
+    return Reply(to_csv(rows).encode(), CSV, download_as=f"{view}.csv")
 
 
 ROUTES = {
     "api/server": Route(_server),
     "api/runs": Route(_runs),
+    "api/hosts": Route(lambda call: call.profile().files.hosts),
     "api/run": Route(_run),
     "api/progress": Route(lambda call: call.library.progress(call.required("run"))),
     "api/diagnosis": Route(lambda call: call.library.diagnosis()),

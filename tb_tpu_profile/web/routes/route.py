@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from tb_tpu_profile.api.answers import select_hosts
 from tb_tpu_profile.api.plain import to_json
 from tb_tpu_profile.model.errors import UsageError
-from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.store.library import Library
+from tb_tpu_profile.store.profile import StoredProfile
 from tb_tpu_profile.web.messages import Reply
 from tb_tpu_profile.web.settings import Settings
 
@@ -24,13 +25,12 @@ class Call:
             raise UsageError(f"The parameter `{name}` is missing.")
         return self.params[name]
 
-    def profile(self, parameter: str = "run") -> Profile:
+    def profile(self, parameter: str = "run") -> StoredProfile:
         """A name is looked up among the runs found, and never used as a path."""
         return self.library.open(self.required(parameter))
 
-    def selected_hosts(self) -> Profile:
-        profile, hosts = self.profile(), self.params.get("hosts")
-        return profile.select(hosts.split(",")) if hosts else profile
+    def selected_hosts(self) -> StoredProfile:
+        return select_hosts(self.profile(), self.params.get("hosts"))
 
     def options(self, *apart_from: str) -> dict[str, str]:
         return {key: value for key, value in self.params.items() if key not in apart_from}

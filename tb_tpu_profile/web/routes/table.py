@@ -6,11 +6,11 @@ from tb_tpu_profile.model.errors import NotFoundError, ProfileError, Unavailable
 from tb_tpu_profile.model.units import format_bytes
 from tb_tpu_profile.store.library import Library
 from tb_tpu_profile.web.messages import Reply, Request, text_reply
-from tb_tpu_profile.web.routes import api, xprof
+from tb_tpu_profile.web.routes import api, capture, sql, xprof
 from tb_tpu_profile.web.routes.route import Call, Route, json_reply
 from tb_tpu_profile.web.settings import Settings
 
-ROUTES: dict[str, Route] = {**api.ROUTES, **xprof.ROUTES}
+ROUTES: dict[str, Route] = api.ROUTES | capture.ROUTES | sql.ROUTES | xprof.ROUTES
 
 _STATUS = ((UsageError, 400), (NotFoundError, 404), (UnavailableError, 404))
 
@@ -18,8 +18,7 @@ _STATUS = ((UsageError, 400), (NotFoundError, 404), (UnavailableError, 404))
 class Router:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        cluster = {"scheduler": settings.dask_scheduler} if settings.dask_scheduler else {}
-        self._library = Library(settings.logdirs, **cluster)
+        self._library = Library(settings.logdirs, scheduler=settings.dask_scheduler or None)
 
     def warm_up(self) -> None:
         for view in VIEWS.values():

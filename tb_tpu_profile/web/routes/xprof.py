@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tb_tpu_profile import __version__
-from tb_tpu_profile.api.views import VIEWS
+from tb_tpu_profile.api.answers import why_unavailable
 from tb_tpu_profile.model.errors import NotFoundError, UnavailableError, UsageError
-from tb_tpu_profile.model.profile import Profile
+from tb_tpu_profile.store.profile import StoredProfile
 from tb_tpu_profile.web.messages import CSV, Reply, text_reply
 from tb_tpu_profile.web.routes.route import Call, Route
 from tb_tpu_profile.web.xprof.tables import first_table_csv
@@ -43,7 +43,7 @@ TOOLS = {
 }
 
 
-def _profile(call: Call) -> Profile:
+def _profile(call: Call) -> StoredProfile:
     if call.params.keys() & {"session_path", "run_path"}:
         raise UsageError("Only runs in the log directory are served. Name one with `run`.")
     if re.search(r"(^|[/\\])\.\.([/\\]|$)|\0", call.required("run")):
@@ -60,7 +60,7 @@ def _run_tools(call: Call) -> list[str]:
     return [
         tag
         for tag, tool in TOOLS.items()
-        if tool.listed and VIEWS[tool.view].module.unavailable(profile) is None
+        if tool.listed and why_unavailable(profile, tool.view) is None
     ]
 
 
@@ -76,7 +76,7 @@ def _module_list(call: Call) -> Reply:
     return text_reply(",".join(_profile(call).module_names))
 
 
-def _select_hosts(profile: Profile, tool: Tool, params: dict[str, str]) -> Profile:
+def _select_hosts(profile: StoredProfile, tool: Tool, params: dict[str, str]) -> StoredProfile:
     known = sorted(host.name for host in profile.hosts)
     asked = params.get("hosts") or params.get("host") or ALL_HOSTS
     if tool.hosts == "all" or not known:
@@ -94,8 +94,11 @@ def _data(call: Call) -> object:
     if tool is None:
         raise NotFoundError(f"No Data: `tag` must be one of {', '.join(TOOLS)}.")
     adapter = importlib.import_module(f"tb_tpu_profile.web.xprof.{tool.adapter}")
+    selected = _select_hosts(profile, tool, call.params)
+    selected.prepare()
+    selected.check_readable()
     try:
-        return adapter.answer(_select_hosts(profile, tool, call.params), call.params)
+        return adapter.answer(selected, call.params)
     except UnavailableError as error:
         raise NotFoundError(f"No Data: {error}") from error
 

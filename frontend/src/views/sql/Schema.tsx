@@ -1,0 +1,38 @@
+import { useApi } from "../../api";
+import { Details, Loaded, Prose } from "../../widgets";
+
+interface TableSchema {
+  name: string;
+  about: string;
+  columns: { name: string; type: string }[];
+}
+
+export function Schema({ onInsert }: { onInsert: (name: string) => void }) {
+  const schema = useApi<TableSchema[]>("api/sql/schema");
+  const table = ({ name, about, columns }: TableSchema, at: number) => (
+    <details key={name} open={at === 0}>
+      <summary class="mono">{name}</summary>
+      <p class="note">
+        <Prose text={about} />
+      </p>
+      {columns.map((column) => (
+        <button
+          key={column.name}
+          type="button"
+          title="Insert"
+          onClick={() => onInsert(column.name)}
+        >
+          <span class="mono">{column.name}</span>
+          <span class="note">{column.type.toLowerCase()}</span>
+        </button>
+      ))}
+    </details>
+  );
+  return (
+    <Details title="Tables">
+      <Loaded resource={schema}>
+        {(tables) => <div class="sql-schema">{tables.map(table)}</div>}
+      </Loaded>
+    </Details>
+  );
+}

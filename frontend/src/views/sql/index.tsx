@@ -1,0 +1,73 @@
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { selection, urlOf, useApi } from "../../api";
+import { reload } from "../../app/frame";
+import { param, setParams } from "../../app/state";
+import { Button, Callout, Loaded, Select, Spacer, Split, Toolbar } from "../../widgets";
+import { Editor } from "./Editor";
+import EXAMPLES from "./examples.json";
+import { ResultTable } from "./ResultTable";
+import type { Result } from "./result";
+import { Schema } from "./Schema";
+import "./sql.css";
+
+const CHOICES = [
+  { value: "", label: "Choose…" },
+  ...EXAMPLES.map(({ title, query }) => ({ value: query, label: title })),
+];
+
+export default function Sql() {
+  const query = param("query") ?? EXAMPLES[0]?.query ?? "";
+  const [draft, setDraft] = useState(query);
+  useLayoutEffect(() => setDraft(query), [query]);
+  const input = useRef<HTMLTextAreaElement>(null);
+  const result = useApi<Result>(urlOf("api/sql", { ...selection(), query }));
+
+  const run = (text: string) => {
+    if (text === query) reload();
+    else if (text.trim()) setParams({ query: text }, { push: true });
+  };
+  const insert = (name: string) => {
+    const area = input.current;
+    area?.setRangeText(name, area.selectionStart, area.selectionEnd, "end");
+    area?.focus();
+    setDraft(area?.value ?? draft);
+  };
+
+  return (
+    <Split>
+      <div class="fill sql-main">
+        <Toolbar>
+          <Button kind="primary" icon="play" title="Ctrl+Enter" onClick={() => run(draft)}>
+            Run query
+          </Button>
+          <Select
+            label="Example"
+            value={CHOICES.find(({ value }) => value === draft)?.value ?? ""}
+            options={CHOICES}
+            onChange={(text) => {
+              setDraft(text || draft);
+              run(text);
+            }}
+          />
+          <Spacer />
+          <span class="note">One DuckDB SELECT. Times are in picoseconds.</span>
+        </Toolbar>
+        <Editor text={draft} onChange={setDraft} onRun={() => run(draft)} inputRef={input} />
+        <div class="fill">
+          {result.error === undefined ? (
+            <Loaded resource={result}>
+              {(data) => <ResultTable key={query} result={data} query={query} />}
+            </Loaded>
+          ) : (
+            <div class="sql-error" role="alert" data-state="error">
+              <Callout tone="critical">
+                <pre>{result.error}</pre>
+              </Callout>
+            </div>
+          )}
+        </div>
+      </div>
+      <Schema onInsert={insert} />
+    </Split>
+  );
+}

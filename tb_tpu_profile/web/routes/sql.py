@@ -1,0 +1,55 @@
+"""The routes of the tab's SQL editor."""
+
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from tb_tpu_profile.api import sql
+from tb_tpu_profile.api.csv_text import to_csv
+from tb_tpu_profile.api.plain import rows_keeping_non_finite
+from tb_tpu_profile.web.messages import CSV, Reply
+from tb_tpu_profile.web.routes.route import Call, Route
+
+ROWS_SHOWN = 10_000
+_EXACT_IN_JAVASCRIPT = 2**53
+
+
+def _result(call: Call) -> pa.Table:
+    return sql.query(call.selected_hosts(), call.required("query"))
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def _exact(value: Any) -> Any:
+    too_long = isinstance(value, int | Decimal) and abs(value) > _EXACT_IN_JAVASCRIPT
+    return str(value) if too_long else value
+
+
+def _rows(call: Call) -> dict[str, Any]:
+    table = _result(call)
+    rows = [list(row.values()) for row in rows_keeping_non_finite(table.slice(0, ROWS_SHOWN))]
+    return {
+        "row_count": table.num_rows,
+        "columns": [
+            {
+                "name": field.name,
+                "numeric": _is_number(field.type),
+                "values": [_exact(row[at]) for row in rows],
+            }
+            for at, field in enumerate(table.schema)
+        ],
+    }
+
+
+def _csv(call: Call) -> Reply:
+    return Reply(to_csv(_result(call)).encode(), CSV, download_as="query.csv")
+
+
+ROUTES = {
+    "api/sql": Route(_rows),
+    "api/sql/csv": Route(_csv),
+    "api/sql/schema": Route(lambda call: sql.describe()),
+}
