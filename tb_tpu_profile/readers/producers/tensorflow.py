@@ -6,10 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.model.columns import Ints, to_numpy
 from tb_tpu_profile.model.tracks import Role
 from tb_tpu_profile.readers.drafts import Draft
-from tb_tpu_profile.readers.texts import captured, joined, parse_numbers
+from tb_tpu_profile.readers.texts import captured, joined
 
 # An event's own "name" field takes that key, so the argument goes by another.
 NODE_NAME = "args.name"
@@ -34,11 +33,13 @@ def interpret(draft: Draft) -> None:
     _mark_steps(draft)
 
 
-def read_labels(draft: Draft, rows: Ints, labels: pa.Array) -> None:
+def unpack_labels(labels: pa.Array) -> dict[str, pa.Array]:
     """local.trace packs an event's arguments into one label: `id=5,iter_num=0`."""
-    for name in _LABELLED_STATS:
-        values = parse_numbers(captured(labels, rf"(?:^|,){name}=(?P<n>-?\d+)(?:,|$)"), pa.int64())
-        draft.add_stat(name, rows[to_numpy(values.is_valid())], to_numpy(values.drop_null()))
+    encoded = labels.dictionary_encode()
+    return {
+        name: captured(encoded.dictionary, rf"(?:^|,){name}=(?P<n>[^,]*)").take(encoded.indices)
+        for name in _LABELLED_STATS
+    }
 
 
 def _classify_step_stats(draft: Draft) -> None:

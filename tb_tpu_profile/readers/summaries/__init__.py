@@ -1,0 +1,1 @@
+"""The ready-made results that profilers saved before they saved xplanes."""
