@@ -54,6 +54,10 @@ def idle_times(profile: Profile) -> dict[str, int | None]:
     }
 
 
+def unattributed_ps(profile: Profile) -> int:
+    return 0 if _device_ops_are_stated(profile) else totals(profile).unattributed_ps
+
+
 def _device_ops_are_stated(profile: Profile) -> bool:
     tables = profile.tables(host_ops.host_op_times)
     return any(pc.any(pc.equal(table["side"], "device")).as_py() for _, table in tables)
@@ -70,11 +74,10 @@ def view(
     if reason := unavailable(profile):
         raise UnavailableError(reason)
     table = framework_ops_table(profile)
-    stated = _device_ops_are_stated(profile)
     sides, parts = [], []
     for name in SIDES:
         ops = table.filter(pc.equal(table["side"], name))
-        rows = _with_other_time(profile, ops, name, idle, name == "device" and not stated)
+        rows = _with_other_time(profile, ops, name, idle)
         if not len(ops) and not pc.any(pc.equal(rows["kind"], "unattributed")).as_py():
             continue
         sides.append(
@@ -89,24 +92,19 @@ def view(
         )
         if side in ("both", name):
             parts.append(rows)
-    rows = (
-        pa.concat_tables(parts)
-        if parts
-        else _with_other_time(profile, table[:0], side, False, False)
-    )
+    rows = pa.concat_tables(parts) if parts else _with_other_time(profile, table[:0], "host", False)
+    note = notes.unattributed_note(profile) if unattributed_ps(profile) else None
     return {
         "sides": sides,
         "estimated": bool(pc.any(table["costs_estimated"]).as_py()),
-        "notes": [] if stated else list(filter(None, [notes.unattributed_note(profile)])),
+        "notes": [note] if note else [],
         "rows": rows.filter(containing(rows, ("name", "type"), search)),
     }
 
 
-def _with_other_time(
-    profile: Profile, ops: pa.Table, side: str, idle: bool, unattributed: bool
-) -> pa.Table:
+def _with_other_time(profile: Profile, ops: pa.Table, side: str, idle: bool) -> pa.Table:
     others = {
-        "unattributed": (UNATTRIBUTED, totals(profile).unattributed_ps if unattributed else None),
+        "unattributed": (UNATTRIBUTED, unattributed_ps(profile) if side == "device" else None),
         "idle": ("Idle", idle_times(profile)[side] if idle else None),
     }
     others = {kind: row for kind, row in others.items() if row[1]}

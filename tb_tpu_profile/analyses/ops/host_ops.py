@@ -51,6 +51,7 @@ def _host_ops(host: Host) -> tuple[pa.Table, pa.Table]:
         "side": "host",
         "type": op_type,
         "name": name,
+        "stage": recording.kinds["_ipl_stage_name"],
         "occurrences": np.bincount(kind, minlength=count),
         "total_ps": sum_by(kind, duration, count),
         "self_ps": sum_by(kind, self_ps, count),
@@ -62,7 +63,7 @@ def _host_ops(host: Host) -> tuple[pa.Table, pa.Table]:
     window = int((np.maximum.reduceat(start + duration, bounds[:-1]) - start[bounds[:-1]]).sum())
     busy = int(self_ps.sum())
     windows = make_table(OP_WINDOWS, {"busy_ps": [busy], "idle_ps": [max(0, window - busy)]})
-    return Groups(ops["name"]).collapse(ops, REDUCTIONS), windows
+    return Groups(ops["name"], ops["stage"]).collapse(ops, REDUCTIONS), windows
 
 
 def _ops_of_kinds(kinds: pa.Table) -> tuple[pa.Array, pa.Array]:

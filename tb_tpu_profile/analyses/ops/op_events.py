@@ -263,7 +263,9 @@ def program_id_in(module: str | None) -> int | None:
 def _modules(host: Host, recording: Recording, kinds: pa.Table) -> tuple[pa.Array, pa.Array]:
     """The full module name and the program id of each kind."""
     run_kinds = np.flatnonzero(kinds_on(recording, recording.tracks_with(Role.MODULES)))
-    ran = {program_id_in(name): name for name in recording.kinds["name"].take(run_kinds).tolist()}
+    ran = {
+        program_id_in(name): name for name in recording.kinds["name"].take(run_kinds).to_pylist()
+    }
     known = ran | host.module_names
     ids_by_name: dict[str, list[int]] = {}
     for id_, name in host.module_names.items():

@@ -85,7 +85,7 @@ def framework_ops_table(profile: Profile) -> pa.Table:
 
 
 def framework_ops_of(profile: Profile, ops: pa.Table) -> pa.Table:
-    keys = ("side", "name")
+    keys = ("side", "name", "stage")
     table = merge(_each(profile, host_ops.host_op_times), FRAMEWORK_OPS, keys, host_ops.REDUCTIONS)
     if not pc.any(pc.equal(table["side"], "device")).as_py():  # an old summary has its own
         table = pa.concat_tables([table, _by_framework_op(ops, kernels_table(profile))])

@@ -66,6 +66,7 @@ FRAMEWORK_OPS = pa.schema(
         ("side", pa.string()),  # "host" or "device"
         ("type", pa.string()),
         ("name", pa.string()),
+        ("stage", pa.string()),  # of an input pipeline, whose stages share a few names
         ("occurrences", pa.int64()),
         ("total_ps", pa.int64()),
         ("self_ps", pa.int64()),
