@@ -1,0 +1,147 @@
+"""Whether a capture is poor, and which settings would make the next one better."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tb_tpu_profile.analyses.ops.op_events import op_events
+from tb_tpu_profile.analyses.steps.activities import host_activity
+from tb_tpu_profile.analyses.steps.exclusions import CUT_AT_END, CUT_AT_START
+from tb_tpu_profile.analyses.steps.summaries import steps
+from tb_tpu_profile.capture.problems import Problem
+from tb_tpu_profile.capture.settings import MAX_DURATION_MS, Settings
+from tb_tpu_profile.model.errors import ProfileError
+from tb_tpu_profile.model.profile import Host
+from tb_tpu_profile.model.recording import Recording
+from tb_tpu_profile.model.tracks import Role
+from tb_tpu_profile.model.units import PS_PER_MS, format_share, format_time
+from tb_tpu_profile.store.opening import open_profile
+
+_HOSTS_JUDGED = 4  # a pod's hosts are alike, and reading them all would delay the answer
+_MOSTLY_COMPILING = 0.5
+_COMPILATION_DELAY_MS = 10_000
+_LONGER = 5
+# Captures of half a minute have been seen to lose all their TPU events, where short ones did not.
+_SUSPICIOUSLY_LONG_MS = 20_000
+_SHORT_MS = 3_000
+# An event is recorded only if it begins and ends within the capture, so a compilation that
+# outlasts the capture shows only as the compiler's passes.
+_COMPILER_PASS = r"^(HLO pass|HLO Pass|XlaPass|LLVM|Codegen|XlaCpuCompil|HloPassPipeline)"
+
+
+@dataclass(frozen=True)
+class Fix:
+    """The settings to change; None leaves one as it was."""
+
+    label: str
+    duration_ms: int | None = None
+    delay_ms: int | None = None
+    host_tracer_level: int | None = None
+    device_tracer_level: int | None = None
+
+
+@dataclass(frozen=True)
+class Doubt:
+    problem: Problem
+    fix: Fix | None = None
+
+
+def inspect_run(path: str, settings: Settings, recorded_ms: int) -> tuple[list[str], list[Doubt]]:
+    """Opens a new run as the viewer will. Returns its hosts, and what is poor about it."""
+    try:
+        profile = open_profile(path)
+        hosts = profile.hosts[:_HOSTS_JUDGED]
+        doubts = [_judge(host, settings, recorded_ms) for host in hosts]
+    except ProfileError as error:
+        return [], [_unreadable(str(error))]
+    # One host may only coordinate the others, so the run is poor only if they all are.
+    first = doubts[0] if doubts and all(doubts) else None
+    return [host.name for host in profile.hosts], [first] if first else []
+
+
+def _unreadable(cause: str) -> Doubt:
+    return Doubt(Problem("unreadable", f"The files were saved, but they do not open: {cause}"))
+
+
+def _judge(host: Host, settings: Settings, recorded_ms: int) -> Doubt | None:
+    recording = host.recording
+    if recording is None or not len(recording):
+        # Old servers may send summaries alone, which is fine unless they could not be read.
+        return _unreadable(host.notices[0].message) if host.notices else None
+    table = host.table(steps)
+    whole = sum(why not in (CUT_AT_START, CUT_AT_END) for why in table["excluded"].to_pylist())
+    has_device_work = op_events(host) is not None
+    if compiling := _compiling(host, recording, recorded_ms):
+        return compiling
+    if not has_device_work:
+        return _no_device_events(recording, settings, recorded_ms, has_steps=whole > 0)
+    if not whole:
+        return _less_than_a_step(settings, recorded_ms)
+    return None
+
+
+def _compiling(host: Host, recording: Recording, recorded_ms: int) -> Doubt | None:
+    spans = host_activity(host).compiling
+    window_ps = max(recorded_ms * PS_PER_MS, (host.facts.end_ps or 0) - (host.facts.start_ps or 0))
+    share = int((spans.end - spans.start).sum()) / max(window_ps, 1)
+    if share >= _MOSTLY_COMPILING:
+        text = f"The job was compiling for {format_share(share)} of the capture."
+    elif op_events(host) is None and recording.kinds_matching(_COMPILER_PASS).any():
+        text = "The job was compiling, and ran nothing on its device during the capture."
+    else:
+        return None
+    remedy = "Capture again once it has warmed up. If it never does, it is recompiling."
+    fix = Fix(f"Capture again in {_COMPILATION_DELAY_MS // 1000} s", delay_ms=_COMPILATION_DELAY_MS)
+    return Doubt(Problem("all-compilation", text, remedy), fix)
+
+
+def _no_device_events(
+    recording: Recording, settings: Settings, recorded_ms: int, *, has_steps: bool
+) -> Doubt:
+    text = f"The capture holds no device events.{_what_the_host_did(recording)}"
+    fix: Fix | None
+    if not settings.device_tracer_level:
+        remedy, fix = "The device tracer was off.", Fix("Trace the device", device_tracer_level=1)
+    elif recorded_ms >= _SUSPICIOUSLY_LONG_MS:
+        remedy = "A long capture can lose them, so try a shorter one."
+        fix = Fix(f"Capture for {_seconds(_SHORT_MS)}", duration_ms=_SHORT_MS)
+    elif has_steps:
+        remedy = "That is expected if the job runs on the CPU. If not, see the job's log."
+        fix = None
+    else:
+        remedy = "The job may have been loading data or compiling, or it runs on the CPU."
+        fix = _longer(settings, recorded_ms)
+    return Doubt(Problem("no-device-events", text, remedy), fix)
+
+
+def _what_the_host_did(recording: Recording) -> str:
+    total_ps = np.zeros(len(recording.kinds))
+    for track in recording.tracks_with(Role.THREAD):
+        kind, duration_ps = recording.kind[track.rows], recording.duration_ps[track.rows]
+        total_ps += np.bincount(kind, duration_ps, minlength=len(total_ps))
+    if not total_ps.any():
+        return ""
+    longest = int(total_ps.argmax())
+    name = recording.kinds["name"][longest].as_py()[:120]
+    return f" The host spent the most time in {name} ({format_time(total_ps[longest])})."
+
+
+def _less_than_a_step(settings: Settings, recorded_ms: int) -> Doubt:
+    text = f"No whole step fits in these {_seconds(recorded_ms)}, so there is no step time."
+    if not settings.host_tracer_level:
+        remedy = "Steps are marked on the host, whose tracer was off."
+        fix: Fix | None = Fix("Trace the host", host_tracer_level=2)
+    else:
+        remedy, fix = "Capture for at least three steps.", _longer(settings, recorded_ms)
+    return Doubt(Problem("less-than-one-step", text, remedy), fix)
+
+
+def _longer(settings: Settings, recorded_ms: int) -> Fix | None:
+    duration_ms = min(max(recorded_ms * _LONGER, settings.duration_ms, 1000), MAX_DURATION_MS)
+    if duration_ms <= recorded_ms:
+        return None
+    return Fix(f"Capture for {_seconds(duration_ms)}", duration_ms=duration_ms)
+
+
+def _seconds(ms: int) -> str:
+    return format_time(ms * PS_PER_MS)

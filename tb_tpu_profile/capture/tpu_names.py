@@ -1,0 +1,135 @@
+"""From the name of a Cloud TPU to the profiler addresses of its workers."""
+
+import json
+import os
+import re
+import urllib.request
+from typing import Any
+
+from tb_tpu_profile.capture.addresses import (
+    TPU_PROFILER_PORT,
+    TPU_TENSORFLOW_PORT,
+    Address,
+    parse_addresses,
+)
+from tb_tpu_profile.model.errors import ProfileError, UsageError
+
+# Another address for the Cloud TPU API. Credentials are sent only if it is https.
+ENDPOINT_VARIABLE = "TB_TPU_PROFILE_TPU_ENDPOINT"
+_API_TIMEOUT_S = 20
+_METADATA_TIMEOUT_S = 2
+_PART = r"[\w][\w.:-]*"
+_FULL_NAME = re.compile(rf"projects/{_PART}/locations/{_PART}/nodes/{_PART}", re.ASCII)
+
+
+def profiler_address(address: Address) -> Address:
+    """The Cloud API and TensorFlow programs know a worker by its TensorFlow port."""
+    is_tensorflow = address.port == TPU_TENSORFLOW_PORT
+    return Address(address.host, TPU_PROFILER_PORT) if is_tensorflow else address
+
+
+def workers_from_environment(port: int = TPU_PROFILER_PORT) -> list[Address] | None:
+    """The workers of the slice that this machine belongs to, on a TPU VM or in GKE."""
+    names = os.environ.get("TPU_WORKER_HOSTNAMES", "").strip()
+    return parse_addresses(names, port) if names else None
+
+
+def resolve_tpu(
+    name: str, zone: str | None = None, project: str | None = None, port: int = TPU_PROFILER_PORT
+) -> list[Address]:
+    """The first address is the master's."""
+    if name.startswith("grpc://"):
+        return [profiler_address(address) for address in parse_addresses(name, port)]
+    if name == "local":
+        return workers_from_environment(port) or [Address("localhost", port)]
+    node = _get_node(_full_name(name, zone, project))
+    if node.state.name != "READY":
+        raise ProfileError(f"The TPU {name} is {node.state.name}, not READY.")
+    hosts = [endpoint.ip_address for endpoint in node.network_endpoints]
+    hosts = [host for host in hosts or [getattr(node, "ip_address", "")] if host]
+    if not hosts:
+        raise ProfileError(f"The Cloud TPU API lists no workers for {name}.")
+    return parse_addresses([str(Address(host, port)) for host in hosts])
+
+
+def _full_name(name: str, zone: str | None, project: str | None) -> str:
+    if not name.startswith("projects/"):
+        project = (
+            project
+            or _configured("project", "CLOUDSDK_CORE_PROJECT", "GOOGLE_CLOUD_PROJECT")
+            or _ask_metadata_server("project/project-id")
+        )
+        zone = (
+            zone
+            or _configured("zone", "CLOUDSDK_COMPUTE_ZONE")
+            or (project and _ask_metadata_server("instance/zone"))
+        )
+        if not project or not zone:
+            raise UsageError(
+                f"To find the TPU {name}, give its project and zone, "
+                f"or its full name: projects/PROJECT/locations/ZONE/nodes/{name}."
+            )
+        name = f"projects/{project}/locations/{zone}/nodes/{name}"
+    if not _FULL_NAME.fullmatch(name):
+        raise UsageError(f"{name!r} is not the name of a TPU.")
+    return name
+
+
+def _configured(key: str, *variables: str) -> str | None:
+    try:
+        value = json.loads(os.environ.get("TPU_CONFIG", "{}")).get(key)
+    except (ValueError, AttributeError):
+        value = None
+    return value or next(filter(None, map(os.environ.get, variables)), None)
+
+
+def _ask_metadata_server(path: str) -> str | None:
+    """Obeys the same two variables as Google's own libraries."""
+    host = os.environ.get("GCE_METADATA_HOST")
+    if not host and (os.environ.get("NO_GCE_CHECK") or os.environ.get(ENDPOINT_VARIABLE)):
+        return None
+    url = f"http://{host or 'metadata.google.internal'}/computeMetadata/v1/{path}"
+    request = urllib.request.Request(url, headers={"Metadata-Flavor": "Google"})
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with direct.open(request, timeout=_METADATA_TIMEOUT_S) as response:
+            return response.read(1000).decode(errors="replace").strip().rpartition("/")[2]
+    except OSError:
+        return None
+
+
+def _get_node(name: str) -> Any:
+    try:
+        from google.api_core import exceptions
+        from google.auth.exceptions import GoogleAuthError
+        from google.cloud import tpu_v1, tpu_v2
+    except ImportError:
+        raise ProfileError(
+            "Finding a TPU by name needs the package google-cloud-tpu, which the `tpu` extra of "
+            "tb-tpu-profile installs. Or give the workers' addresses instead."
+        ) from None
+    try:
+        try:
+            return _client(tpu_v2).get_node(name=name, timeout=_API_TIMEOUT_S)
+        except (exceptions.NotFound, exceptions.BadRequest):  # TPU Nodes are in version 1 only
+            return _client(tpu_v1).get_node(name=name, timeout=_API_TIMEOUT_S)
+    except exceptions.NotFound:
+        raise ProfileError(f"There is no TPU {name}. Check its name, zone and project.") from None
+    except (exceptions.Forbidden, exceptions.Unauthorized, GoogleAuthError) as error:
+        raise ProfileError(
+            f"Access to the TPU {name} was refused: {error} Sign in with `gcloud auth "
+            "application-default login`, as someone who has the permission tpu.nodes.get."
+        ) from None
+    except (exceptions.GoogleAPIError, OSError) as error:
+        raise ProfileError(f"The Cloud TPU API could not look up {name}: {error}") from None
+
+
+def _client(api: Any) -> Any:
+    endpoint = os.environ.get(ENDPOINT_VARIABLE, "").rstrip("/")
+    if not endpoint:
+        return api.TpuClient(transport="rest")
+    from google.auth.credentials import AnonymousCredentials
+
+    credentials = AnonymousCredentials() if endpoint.startswith("http://") else None
+    options = {"api_endpoint": endpoint}
+    return api.TpuClient(transport="rest", credentials=credentials, client_options=options)

@@ -1,0 +1,77 @@
+"""The workers of one capture: how each is doing, and doing one thing to all of them at once."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tb_tpu_profile.capture.addresses import Address
+from tb_tpu_profile.capture.client import Client
+from tb_tpu_profile.capture.problems import CaptureError, Problem
+
+State = Literal["connecting", "ready", "recording", "saving", "saved", "failed"]
+
+
+@dataclass
+class Worker:
+    address: Address
+    state: State = "connecting"
+    problem: Problem | None = None
+    warnings: list[Problem] = field(default_factory=list)
+    size_bytes: int | None = None
+    client: Client = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.client = Client(self.address)
+
+    def connect(self) -> None:
+        self.client.connect()
+        self.state = "ready"
+
+    def fail(self, problem: Problem) -> None:
+        self.state, self.problem = "failed", problem
+
+
+def each(workers: Sequence[Worker], action: Callable[[Worker], None]) -> None:
+    """Runs `action` for all workers at once. A CaptureError fails that worker only."""
+
+    def attempt(worker: Worker) -> None:
+        try:
+            action(worker)
+        except CaptureError as error:
+            worker.fail(error.problems[0])
+
+    with ThreadPoolExecutor(max(len(workers), 1), "capture") as pool:
+        try:
+            futures = [pool.submit(attempt, worker) for worker in workers]
+            while wait(futures, timeout=0.2).not_done:  # on Windows, Ctrl-C cannot end a wait
+                pass
+        except BaseException:
+            close(workers)  # or leaving the pool would wait for the recording to end
+            raise
+    for future in futures:
+        future.result()
+
+
+def in_state(workers: Sequence[Worker], state: State) -> list[Worker]:
+    return [worker for worker in workers if worker.state == state]
+
+
+def problems_of(workers: Sequence[Worker]) -> list[Problem]:
+    """Without repeats: one cause, such as a cancellation, can fail them all."""
+    return list(dict.fromkeys(w.problem for w in in_state(workers, "failed") if w.problem))
+
+
+def close(workers: Sequence[Worker]) -> None:
+    for worker in workers:
+        worker.client.close()
+
+
+def check(addresses: Sequence[Address]) -> list[Worker]:
+    """Tries each connection, and leaves every worker `ready` or `failed`."""
+    workers = [Worker(address) for address in addresses]
+    try:
+        each(workers, Worker.connect)
+    finally:
+        close(workers)
+    return workers
