@@ -32,6 +32,9 @@ _MATRIX_UNIT_NAMES = (
     "16816|c1688|conv1x1|conv2d_c1_k1|dgrad_1x1_stride_2x2|direct_group|first_layer_wgrad_kernel"
     "|h1688|h884|hmma|i16832|i8816|s884|s1688"
     "|xmma_(gemm|implicit_gemm|sparse_conv|sparse_gemm|warp_specialized_implicit_gemm)"
+    "|gemm_fusion|nvjet|tensorop|_sdpa_|flash_(fwd|bwd)_kernel"
+    # AMD's matrix cores
+    "|Cijk_.*_MI\\d|mfma|wmma|_xdl|FmhaFwdKernel|FmhaBwdDQDKDVKernel"
 )
 _MATRIX_OPS = (
     "(Conv2D|Conv2DBackprop(Filter|Input)|Conv3D|DepthwiseConv2dNative(Backprop(Filter|Input))?"

@@ -45,7 +45,13 @@ class Runs:
         """Less the ops inside it, as in a loop. Kernels contain nothing, even if they overlap."""
         if self.track.role is Role.STREAM:
             return self.duration_ps
-        return Nesting(self.start_ps, self.duration_ps).self_ps
+        start, duration = self.start_ps, self.duration_ps
+        if not in_nesting_order(start, duration):  # by the device's clock, the order can differ
+            order = np.lexsort((-duration, start))
+            self_ps = np.empty_like(duration)
+            self_ps[order] = Nesting(start[order], duration[order]).self_ps
+            return self_ps
+        return Nesting(start, duration).self_ps
 
 
 @dataclass(frozen=True)
@@ -82,6 +88,12 @@ class OpEvents:
     def runs(self) -> Iterator[Runs]:
         """Track by track, so that only one track's columns exist at a time."""
         return (runs for runs in map(self.runs_on, self.tracks) if len(runs.rows))
+
+
+def in_nesting_order(start: Ints, duration: Ints) -> bool:
+    doubtful = np.flatnonzero(start[1:] <= start[:-1])
+    tied = start[doubtful + 1] == start[doubtful]
+    return bool((tied & (duration[doubtful + 1] <= duration[doubtful])).all())
 
 
 def device_spans(recording: Recording, track: Track) -> tuple[Ints, Ints]:

@@ -24,6 +24,8 @@ def ops_by_step(profile: Profile) -> list[tuple[int, pa.Table]]:
         events = op_events(host) if len(table) else None
         if events is None or events.hardware != "TPU":
             continue
+        cores = pa.array([track.device for track in events.tracks], pa.string())
+        table = table.filter(pc.is_in(table["device"], value_set=cores))
         hosts += 1
         for step, part in _host_steps(events, table).items():
             found.setdefault(step, []).append(part)

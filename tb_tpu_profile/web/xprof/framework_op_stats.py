@@ -76,15 +76,17 @@ def side_rows(profile: Profile, side: str, idle: bool) -> list[dict[str, Any]]:
     idle_ps = idle_times(profile)[side]
     if side == "device" and idle_ps is not None:
         idle_ps += unattributed_ps(profile)
-    if idle and (idle_ps is not None or side == "host"):
+    if idle_ps is not None or side == "host":
         times = dict.fromkeys(("total_ps", "self_ps"), idle_ps or 0)
         rows.append({"name": IDLE, "type": IDLE, "occurrences": 0, **times})
-        total += idle_ps or 0
-    rows.sort(key=lambda row: (-(row["self_ps"] or 0), row["name"]))
+        total += (idle_ps or 0) if idle else 0
+    # XProf takes the idle row out after it has cut the list.
+    rows = sorted(rows, key=lambda row: (-(row["self_ps"] or 0), row["name"]))[:_ROWS_PER_SIDE]
+    rows = [row for row in rows if idle or row["name"] != IDLE]
 
     limits, cells, cumulative = op_rows.limits_of(profile), [], 0.0
     no_shares = {id: 0 for ids in _SHARE_COLUMNS.values() for id in ids}
-    for row in rows[:_ROWS_PER_SIDE]:
+    for row in rows:
         rates, share = Rates(row, limits), divide(row["self_ps"], total)
         cumulative += share
         cells.append(

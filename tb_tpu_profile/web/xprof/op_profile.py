@@ -104,7 +104,9 @@ class _Writer:
         if node.kind != "duplicates":
             return _written(node.name, metrics, written, len(children))
         name = f"{written[0]['name']} and its duplicate(s)"
-        return _written(name, metrics, written, len(children), written[0]["xla"])
+        return _written(
+            name, metrics, written, len(children), written[0]["xla"] | {"provenance": ""}
+        )
 
     def _op(self, row: Row, metrics: dict[str, Any]) -> dict[str, Any]:
         xla = _xla(
@@ -126,7 +128,8 @@ class _Writer:
         for each in fusion.fused if depth < limits.TREE_DEPTH else []:
             if each.opcode not in ("parameter", "tuple"):
                 provenance = f"{each.scope or ''}:{each.op_type or ''}"
-                xla = _xla(each.text, provenance, each.category, 0, ("", 0), "")
+                category = "non-fusion elementwise" if each.opcode == "constant" else each.category
+                xla = _xla(each.text, provenance, category, 0, ("", 0), "")
                 inner = self._fused(each, depth + 1)
                 nodes.append(_written(each.name, metrics, inner[:_CHILDREN_KEPT], len(inner), xla))
         return nodes

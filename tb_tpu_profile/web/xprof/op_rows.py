@@ -46,7 +46,7 @@ def device_type(profile: Profile) -> str:
     if hardware == "GPU" and properties.get("device_vendor") == "Nvidia":
         family = _NVIDIA_MINOR.get(capability) or _NVIDIA.get(capability[0])
         return f"Nvidia GPU ({family})" if family else "Nvidia GPU"
-    return peaks(profile).device_type or hardware
+    return peaks(profile).device_type or ("" if hardware == "CPU" else hardware)
 
 
 @dataclass(frozen=True)
@@ -134,9 +134,7 @@ def total_ps(profile: Profile) -> int:
 
 
 def provenance(row: Row) -> str:
-    if row["scope"] is None:
-        return ":" if row["costs_estimated"] else ""
-    return f"{row['scope']}:{row['op_type'] or ''}"
+    return f"{row['scope']}:{row['op_type'] or ''}" if row["scope"] else ""
 
 
 def source_place(row: Row) -> tuple[str, int]:
@@ -154,7 +152,7 @@ def source_html(row: Row) -> str:
     if not row["source"]:
         return ""
     title, text = html.escape(source_stack(row)), html.escape(row["source"])
-    return f"<div class='source-info-cell' title='{title}'>{text}</div>"
+    return f"<div class='source-info-cell' title='{title}'>{text}</div>".replace("&#x27;", "&#39;")
 
 
 def time_scale(profile: Profile) -> float:

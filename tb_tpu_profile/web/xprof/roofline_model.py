@@ -20,8 +20,8 @@ _CONTAINERS = ("call", "conditional", "while", "megacore fusion")
 _MEMORY_LABELS = {name: f"{name[:4].upper()} {name[5:].title()}" for name in ON_CHIP}
 _DIAGNOSTICS = (("severity", "string", "Severity"), ("message", "string", "Message"))
 _NO_STEPS = (
-    "The devices recorded no steps, so there are no rows per step and `Average` is empty. Wrap each"
-    " step in a step annotation, and capture for longer than one step."
+    "There are no rows per step. They need the steps that a TPU records itself, and a capture that"
+    " is longer than one step."
 )
 
 
@@ -72,7 +72,8 @@ def answer(profile: Profile, params: Mapping[str, str]) -> list[dict[str, Any]]:
     steps = ops_by_step(profile)
     writer, rows = _Writer(profile), []
     for feeds in (True, False) if total else ():
-        cells = writer.whole(ops, total, feeds) + writer.steps(steps, feeds)
+        cells = writer.whole(ops, total, feeds)
+        cells += writer.steps(steps, feeds) if hardware_of(profile) == "TPU" else []
         rows += [{**row, "include_infeed_outfeed": feeds} for row in cells]
     columns = _columns(hardware_of(profile) == "GPU")
     diagnostics = data_table(_DIAGNOSTICS, [] if steps else [("WARNING", _NO_STEPS)])
