@@ -1,0 +1,216 @@
+/** What part of the run is on screen, and where on screen a time or a row is. */
+import { batch, computed, signal } from "@preact/signals";
+import {
+  type Arrangement,
+  AXIS_HEIGHT,
+  arrange,
+  depthsWithin,
+  findTrack,
+  heightOf,
+  LANE_HEIGHT,
+  type Row,
+  rowsWithin,
+  TRACK_PADDING,
+  type TrackRow,
+} from "./rows";
+import {
+  around,
+  clamp,
+  confined,
+  covers,
+  lengthOf,
+  middleOf,
+  moved,
+  overlaps,
+  padded,
+  type Span,
+  zoomed,
+} from "./span";
+import type { Layout } from "./types";
+
+/** The pinned rows, or those that scroll. A row's `top` plus `shift` is its place on screen. */
+export interface Pane {
+  rows: Row[];
+  top: number;
+  bottom: number;
+  shift: number;
+}
+
+export interface PlacedLane {
+  row: TrackRow;
+  track: string;
+  depth: number;
+  y: number;
+}
+
+const MOST_PINNED_SHARE = 0.6;
+const MARGIN_SHARE = 0.004;
+
+export class Stage {
+  readonly layout;
+  readonly arrangement = signal<Arrangement>({ toggled: new Set(), pinned: [], filter: "" });
+  /** Of the canvas, in CSS pixels. */
+  readonly size = signal({ width: 0, height: 0 });
+  readonly scrollTop = signal(0);
+  private readonly chosenView = signal<Span | null>(null);
+
+  readonly run = computed(() => {
+    const { start_ps, end_ps } = this.layout.value;
+    return { start: start_ps, end: end_ps };
+  });
+  /** A little wider than the run, so that its first and last events stand clear of the edges. */
+  readonly bounds = computed(() => {
+    const run = this.run.value;
+    return around(middleOf(run), Math.max(lengthOf(run) * (1 + 2 * MARGIN_SHARE), 1000));
+  });
+  readonly view = computed(() =>
+    confined(this.chosenView.value ?? this.bounds.value, this.bounds.value),
+  );
+  readonly rows = computed(() => arrange(this.layout.value, this.arrangement.value));
+  /** Where the scrolling rows begin. */
+  readonly fold = computed(() => {
+    const most = Math.floor(this.size.value.height * MOST_PINNED_SHARE);
+    return AXIS_HEIGHT + Math.min(heightOf(this.rows.value.pinned), most);
+  });
+  readonly mostScroll = computed(() =>
+    Math.max(heightOf(this.rows.value.scrolling) + this.fold.value - this.size.value.height, 0),
+  );
+  readonly panes = computed((): [Pane, Pane] => {
+    const { pinned, scrolling } = this.rows.value;
+    const fold = this.fold.value;
+    const shift = fold - Math.round(Math.min(this.scrollTop.value, this.mostScroll.value));
+    return [
+      { rows: pinned, top: AXIS_HEIGHT, bottom: fold, shift: AXIS_HEIGHT },
+      { rows: scrolling, top: fold, bottom: this.size.value.height, shift },
+    ];
+  });
+
+  constructor(layout: Layout) {
+    this.layout = signal(layout);
+  }
+
+  /** Rows may appear above the screen; the row at its top stays there. */
+  replaceLayout(layout: Layout): void {
+    const scrolled = this.scrollTop.peek();
+    const [anchor] = rowsWithin(this.rows.peek().scrolling, scrolled, scrolled + 1);
+    batch(() => {
+      this.layout.value = layout;
+      const now = anchor && this.rows.value.byKey.get(anchor.key);
+      if (now) this.scrollTop.value = scrolled + now.top - anchor.top;
+    });
+  }
+
+  x(time: number): number {
+    const view = this.view.value;
+    return ((time - view.start) / lengthOf(view)) * this.size.value.width;
+  }
+
+  timeAt(x: number): number {
+    return this.view.value.start + x * this.psPerPixel;
+  }
+
+  get psPerPixel(): number {
+    return lengthOf(this.view.value) / Math.max(this.size.value.width, 1);
+  }
+
+  /** Null shows the whole run. */
+  show(view: Span | null): void {
+    this.chosenView.value = view;
+  }
+
+  pan(pixels: number): void {
+    this.show(moved(this.view.value, pixels * this.psPerPixel));
+  }
+
+  zoom(factor: number, x = this.size.value.width / 2): void {
+    const anchor = clamp(x / Math.max(this.size.value.width, 1), 0, 1);
+    this.show(zoomed(this.view.value, factor, anchor, this.bounds.value));
+  }
+
+  fit(span: Span): void {
+    this.show(padded(span, 0.1));
+  }
+
+  centre(span: Span): void {
+    this.show(around(middleOf(span), lengthOf(this.view.value)));
+  }
+
+  /** Pans only if needed. With `legibly`, it also zooms in on what is too narrow to read. */
+  bringIntoView(span: Span, legibly: boolean): void {
+    const view = this.view.value;
+    const isTiny = lengthOf(span) > 0 && lengthOf(span) < 8 * this.psPerPixel;
+    const isLong = lengthOf(span) > lengthOf(view);
+    if (legibly && isTiny) this.show(padded(span, 4));
+    else if (isLong && !overlaps(view, span)) this.centre({ start: span.start, end: span.start });
+    else if (!isLong && !covers(view, span)) this.centre(span);
+  }
+
+  paneOf(row: Row): Pane {
+    return this.panes.value[row.kind === "track" && row.pinned ? 0 : 1];
+  }
+
+  rowAt(y: number): Row | undefined {
+    const pane = this.panes.value.find(({ top, bottom }) => top <= y && y < bottom);
+    return pane && rowsWithin(pane.rows, y - pane.shift, y - pane.shift + 0.01)[0];
+  }
+
+  /** The lanes of a pane that reach into `top` to `bottom` on screen. */
+  lanesWithin(pane: Pane, top = pane.top, bottom = pane.bottom): PlacedLane[] {
+    const [from, to] = [top - pane.shift, bottom - pane.shift];
+    return rowsWithin(pane.rows, from, to).flatMap((row) => {
+      if (row.kind !== "track") return [];
+      const [first, end] = depthsWithin(row, from, to);
+      return Array.from({ length: end - first }, (_, i) => {
+        const y = pane.shift + row.top + TRACK_PADDING + (first + i) * row.laneHeight;
+        return { row, track: row.key, depth: first + i, y };
+      });
+    });
+  }
+
+  /** Where a lane is on screen, or its group if that is collapsed. It may be scrolled away. */
+  placeOf(track: string, depth: number): { y: number; height: number; pane: Pane } | undefined {
+    const row = this.rows.value.byKey.get(track);
+    if (!row) return undefined;
+    const pane = this.paneOf(row);
+    const y = pane.shift + row.top;
+    if (row.kind !== "track") return { y, height: row.height, pane };
+    return { y: y + TRACK_PADDING + depth * row.laneHeight, height: row.laneHeight, pane };
+  }
+
+  rearrange(changes: Partial<Arrangement>): void {
+    this.arrangement.value = { ...this.arrangement.value, ...changes };
+  }
+
+  toggle(key: string): void {
+    const toggled = new Set(this.arrangement.value.toggled);
+    if (!toggled.delete(key)) toggled.add(key);
+    this.rearrange({ toggled });
+  }
+
+  togglePin(key: string): void {
+    const { pinned } = this.arrangement.value;
+    const others = pinned.filter((other) => other !== key);
+    this.rearrange({ pinned: others.length < pinned.length ? others : [...pinned, key] });
+  }
+
+  /** Undoes whatever hides the lane, and scrolls to it. False if there is no such track yet. */
+  revealLane(track: string, depth: number): boolean {
+    const found = findTrack(this.layout.value, track);
+    if (!found) return false;
+    const row = () => this.rows.value.byKey.get(track);
+    if (!row()) this.rearrange({ filter: "" });
+    if (row()?.kind === "group") this.toggle(found.group.key);
+    if ((row() as TrackRow).laneHeight < LANE_HEIGHT) this.toggle(track);
+    this.scrollTo(track, depth);
+    return true;
+  }
+
+  scrollTo(track: string, depth: number): void {
+    const place = this.placeOf(track, depth);
+    const pane = this.panes.value[1];
+    if (place?.pane !== pane) return;
+    if (place.y >= pane.top && place.y + place.height <= pane.bottom) return;
+    const wanted = place.y - pane.shift - (pane.bottom - pane.top) / 2;
+    this.scrollTop.value = clamp(Math.round(wanted), 0, this.mostScroll.value);
+  }
+}

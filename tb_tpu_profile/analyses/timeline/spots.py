@@ -1,0 +1,26 @@
+"""A spot is an event with its place on screen: all that selecting or revealing it takes."""
+
+from typing import Any
+
+import numpy as np
+
+from tb_tpu_profile.analyses.timeline.layers import Layer
+from tb_tpu_profile.model.columns import Rows
+
+
+def spots(layer: Layer, rows: Rows) -> list[dict[str, Any]]:
+    recording, wide = layer.recording, rows.astype(np.int64)
+    tracks, depths, _ = layer.index.locate(wide)
+    columns = {
+        "id": (wide + layer.first_id).tolist(),
+        "name": recording.names(wide).to_pylist(),
+        "track": [layer.track_key(track) for track in tracks.tolist()],
+        "depth": depths.tolist(),
+        "start_ps": (recording.start_ps[wide] + layer.offset_ps).tolist(),
+        "duration_ps": recording.duration_ps[wide].tolist(),
+    }
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def spot(layer: Layer, row: int) -> dict[str, Any]:
+    return spots(layer, np.array([row]))[0]
