@@ -13,11 +13,15 @@ from tb_tpu_profile.model import limits
 from tb_tpu_profile.model.errors import DamagedError, UsageError
 from tb_tpu_profile.model.hlo import opcodes
 from tb_tpu_profile.model.hlo.module import Computation, HloModule, Instruction
+from tb_tpu_profile.model.hlo.shapes import Shape
 from tb_tpu_profile.model.profile import Profile, remembered
+from tb_tpu_profile.model.units import counted, format_bytes
 
 TABLE = "nodes"
 MOST_HOPS = 8
 _OPENS_EXPANDED = 24  # instructions in the centre's fusion
+_ONLY_PASSES_ON = opcodes.FREE | opcodes.CONTROL_FLOW | {"tuple", "opt-barrier"}
+_LONGEST_SHAPE = 40
 _LONGEST_LIST = 200
 _LONGEST_LINE = 2_000
 _LONGEST_TEXT = 50_000
@@ -97,7 +101,7 @@ def _costliest_in(computation: Computation, times: dict[str, int]) -> Instructio
     """Without times, the op that does work on the most data."""
 
     def cost(each: Instruction) -> tuple[int, int]:
-        idle = each.opcode in opcodes.FREE or each.opcode == "tuple"
+        idle = each.opcode in _ONLY_PASSES_ON
         return times.get(each.name, 0), -1 if idle else each.shape.unpadded_bytes
 
     return max(reversed(computation.instructions), key=cost)
@@ -140,9 +144,15 @@ def _summary(instruction: Instruction, times: dict[str, int]) -> dict[str, Any]:
         "name": instruction.name,
         "opcode": instruction.opcode,
         "category": instruction.category,
-        "shape": _cut(instruction.shape.plain_text, 200),
+        "shape": _brief(instruction.shape),
         "self_ps": times.get(instruction.name),
     }
+
+
+def _brief(shape: Shape) -> str:
+    if shape.is_tuple and len(shape.plain_text) > _LONGEST_SHAPE:
+        return f"{counted(len(shape.leaves), 'array')}, {format_bytes(shape.padded_bytes)}"
+    return _cut(shape.plain_text, _LONGEST_LINE)
 
 
 def _cut(text: str, length: int) -> str:

@@ -91,7 +91,7 @@ def view(
         "groups": _groups(by_size),
         "caveats": heap.caveats,
         "heap": _curve(heap),
-        "buffers": [buffer_row(buffer, heap) for buffer in by_size],
+        "buffers": [_row(buffer) for buffer in by_size],
         **({"op_buffers": _op_buffers(plan, op)} if op else {}),
     }
 
@@ -110,16 +110,15 @@ def _op_buffers(plan: Plan, op: str) -> list[dict[str, Any]]:
     at_peak = [buffer for buffer in heap.at_peak if buffer.name == op]
     shown = {buffer.id for buffer in at_peak}
     others = [buffer for buffer in plan.buffers_of(op) if buffer.id not in shown]
-    return [
-        {**buffer_row(buffer, heap), "at_peak": buffer.id in shown} for buffer in at_peak + others
-    ]
+    return [{**_row(buffer), "at_peak": buffer.id in shown} for buffer in at_peak + others]
 
 
 def _groups(buffers: list[Buffer]) -> list[dict[str, Any]]:
     totals: dict[str, int] = {}
     for buffer in buffers:
         totals[buffer.group] = totals.get(buffer.group, 0) + buffer.size_bytes
-    return [{"name": name, "size_bytes": size} for name, size in sorted(totals.items())]
+    largest_first = sorted(totals.items(), key=lambda item: -item[1])
+    return [{"name": name, "size_bytes": size} for name, size in largest_first]
 
 
 def _name_at(heap: Heap, position: int) -> str | None:
@@ -127,7 +126,7 @@ def _name_at(heap: Heap, position: int) -> str | None:
     return names[position] or None if 0 <= position < len(names) else None
 
 
-def buffer_row(buffer: Buffer, heap: Heap) -> dict[str, Any]:
+def _row(buffer: Buffer) -> dict[str, Any]:
     shape, span = buffer.shape, buffer.span
     rounded = shape is not None and shape.padded_dims != shape.dims
     return {
@@ -145,7 +144,6 @@ def buffer_row(buffer: Buffer, heap: Heap) -> dict[str, Any]:
         "source": buffer.source,
         "start": span and span[0],
         "end": span and span[1],
-        "freed_by": span and _name_at(heap, span[1]),
     }
 
 

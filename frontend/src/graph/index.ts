@@ -1,0 +1,2 @@
+export * from "./Graph";
+export type { GraphCluster, GraphEdge, GraphNode } from "./layout";

@@ -1,0 +1,173 @@
+import { useView } from "../../api";
+import { param, setParams } from "../../app/state";
+import {
+  Card,
+  type Column,
+  categoryColor,
+  counted,
+  formatBytes,
+  formatCount,
+  formatShare,
+  formatTime,
+  HUES,
+  Loaded,
+  Page,
+  Select,
+  Spacer,
+  Stat,
+  Stats,
+  Table,
+  Toolbar,
+  ViewLink,
+} from "../../widgets";
+import type { Allocation, MemoryProfile } from "./types";
+import { UseChart } from "./UseChart";
+
+const COLUMNS: Column<Allocation>[] = [
+  {
+    key: "op",
+    title: "Allocated by",
+    grow: 3,
+    render: ({ op, remainder }) =>
+      remainder ? <em>{op}</em> : (op ?? <span class="note">not recorded</span>),
+  },
+  {
+    key: "total_bytes",
+    title: "Total",
+    format: "bytes",
+    bar: true,
+    barColor: ({ remainder }) => (remainder ? categoryColor(null) : HUES.blue),
+  },
+  { key: "count", title: "Count", format: "count" },
+  { key: "allocation_bytes", title: "Each", format: "bytes" },
+  {
+    key: "requested_bytes",
+    title: "Requested",
+    format: "bytes",
+    help: "Before the allocator rounded it up",
+  },
+  { key: "region", title: "Region", width: 130 },
+  { key: "data_type", title: "Type", width: 90 },
+  { key: "shape", title: "Shape", format: "code" },
+];
+const AROUND_PEAK_PS = 5e9;
+
+function AllocatorPicker({ profile }: { profile: MemoryProfile }) {
+  const several = new Set(profile.allocators.map(({ host }) => host)).size > 1;
+  const named = profile.allocators
+    .map((one) => {
+      const name = /^\d+$/.test(one.allocator)
+        ? `Device ${one.allocator}`
+        : one.allocator || "Unnamed";
+      return {
+        ...one,
+        label: `${several ? `${one.host} · ` : ""}${name} · ${formatBytes(one.peak_bytes)}`,
+      };
+    })
+    .sort((a, b) => a.label.localeCompare(b.label, "en", { numeric: true }));
+  return (
+    <Select
+      label="Allocator"
+      value={named.findIndex(
+        (one) => one.host === profile.host && one.allocator === profile.allocator,
+      )}
+      options={named.map(({ label }, value) => ({ value, label }))}
+      onChange={(i) =>
+        setParams({ host: several ? named[i]?.host : null, allocator: named[i]?.allocator })
+      }
+    />
+  );
+}
+
+function Content({ profile }: { profile: MemoryProfile }) {
+  const { peak_bytes: peak, capacity_bytes: capacity, time_ps: time, samples } = profile;
+  const share = capacity ? peak / capacity : null;
+  const recorded = profile.allocations !== null;
+  const thinned = samples.count > samples.time_ps.length;
+  return (
+    <>
+      <Toolbar>
+        <AllocatorPicker profile={profile} />
+        <Spacer />
+        {recorded && time !== null && (
+          <ViewLink
+            class="chip"
+            to={{
+              view: "timeline",
+              start_ps: time - AROUND_PEAK_PS,
+              end_ps: time + AROUND_PEAK_PS,
+            }}
+          >
+            The peak in the timeline
+          </ViewLink>
+        )}
+      </Toolbar>
+      <Page>
+        <Stats>
+          <Stat
+            label="Peak"
+            value={formatBytes(peak)}
+            note={time !== null && `at ${formatTime(time)}`}
+          />
+          <Stat
+            label="Share of capacity"
+            value={formatShare(share)}
+            note={
+              capacity !== null &&
+              `${formatBytes(profile.free_bytes)} free of ${formatBytes(capacity)}`
+            }
+            tone={share !== null && share > 0.95 ? "warning" : undefined}
+          />
+          <Stat
+            label="Fragmentation"
+            value={formatShare(profile.fragmentation)}
+            note="at the peak"
+            help="The share of free memory that lies outside the largest free block."
+          />
+          <Stat
+            label="Highest heap"
+            value={formatBytes(profile.lifetime_peak_bytes)}
+            note="since the job started"
+          />
+          {recorded && (
+            <Stat
+              label="Allocations"
+              value={formatCount(profile.allocations)}
+              note={`and ${counted(profile.deallocations ?? 0, "release")}`}
+            />
+          )}
+        </Stats>
+        <Card
+          title="Memory over time"
+          note={
+            thinned &&
+            `The highest ${formatCount(samples.time_ps.length)} of ${counted(samples.count, "sample")}, spread evenly`
+          }
+        >
+          <UseChart profile={profile} />
+        </Card>
+        <Card title="Live at the peak" flush>
+          <Table
+            label="Live at the peak"
+            rows={profile.at_peak}
+            columns={COLUMNS}
+            sort={{ key: "total_bytes", descending: true }}
+            maxHeight={440}
+            empty="No allocation was recorded before the peak."
+          />
+        </Card>
+      </Page>
+    </>
+  );
+}
+
+export default function MemoryProfileView() {
+  const [host, hosts] = [param("host"), param("hosts")?.split(",")];
+  // Choosing other hosts in the top bar must not leave this view asking for one that is gone.
+  const kept = !host || !hosts || hosts.includes(host);
+  const profile = useView<MemoryProfile>(
+    "memory-profile",
+    kept ? { host, allocator: param("allocator") } : {},
+  );
+  return <Loaded resource={profile}>{(data) => <Content profile={data} />}</Loaded>;
+}
