@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tb_tpu_profile.analyses.tensor_tracer.cells import BLIND, State
-from tb_tpu_profile.analyses.tensor_tracer.choice import choose_trace, no_trace
+from tb_tpu_profile.analyses.tensor_tracer.choice import choose_signature, choose_trace, no_trace
 from tb_tpu_profile.analyses.tensor_tracer.details import tensor_details, untraced, untraced_reasons
 from tb_tpu_profile.analyses.tensor_tracer.explain import Origin, origins_of
 from tb_tpu_profile.analyses.tensor_tracer.heat_map import heat_map
@@ -18,6 +18,7 @@ from tb_tpu_profile.model.schemas.tensor_tracer import REPORTS_TABLE, VALUES_TAB
 
 PARTS = {"heat-map": heat_map, "tensor": tensor_details, "untraced": untraced}
 TABLE = "origins"
+COLUMNS = {"origins": ["step", "core", "kind", "tensor", "op_type", "spread_count"]}
 
 
 def unavailable(profile: Profile) -> str | None:
@@ -38,6 +39,7 @@ def view(
     steps = chosen.steps
     result = {
         "verdict": _verdict(chosen, origins),
+        "checked": bool(chosen.worst.any()) and not set(chosen.signatures) <= set(BLIND),
         "first_bad_step": origins[0]["step"] if origins else None,
         "origins": origins,
         "origin_count": origin_count,
@@ -47,6 +49,7 @@ def view(
         "traces": [_listed(profile, other) for other in traces(profile)],
         "files": chosen.files,
         "tensor_count": len(chosen.tensors),
+        "last_tensor": chosen.tensors[chosen.order[-1]] if chosen.tensors else None,
         "non_finite_tensor_count": int((chosen.worst >= State.INF).sum()),
         "record_count": len(steps),
         "first_step": int(steps[0]) if len(steps) else None,
@@ -55,6 +58,7 @@ def view(
         "estimated": chosen.estimated,
         "cores": chosen.cores,
         "signatures": chosen.signatures,
+        "default_signature": chosen.signatures[choose_signature(chosen, None)],
         "report": chosen.report and _report(chosen.report),
     }
     if tensor is not None:
