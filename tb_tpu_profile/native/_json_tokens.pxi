@@ -4,6 +4,9 @@
 # No function reads at or past `end`. One that fails leaves the cursor at the fault, so a cursor
 # at `end` means that the text stops early.
 
+cdef extern from "Python.h":
+    const bint PY_LITTLE_ENDIAN
+
 cdef enum:
     MAX_DEPTH = 200
 
@@ -43,8 +46,9 @@ cdef inline bint is_digit(uint8_t byte) noexcept nogil:
     return <uint8_t>(byte - c'0') < 10
 
 
-cdef inline bint is_bare(uint8_t byte) noexcept nogil:
-    return is_digit(byte) or byte in b".-+" or <uint8_t>((byte | 32) - c'a') < 26
+cdef uint8_t IS_BARE[256]
+for _byte in range(256):
+    IS_BARE[_byte] = bytes([_byte]).isalnum() or _byte in (c'.', c'-', c'+')
 
 
 cdef inline uint64_t has_byte(uint64_t word, uint64_t byte) noexcept nogil:
@@ -52,15 +56,24 @@ cdef inline uint64_t has_byte(uint64_t word, uint64_t byte) noexcept nogil:
     return (word - 0x0101010101010101ULL) & ~word & 0x8080808080808080ULL
 
 
+cdef inline const uint8_t* quote_or_backslash(const uint8_t* at, const uint8_t* end) noexcept nogil:
+    cdef uint64_t found
+    while PY_LITTLE_ENDIAN and end - at >= 8:
+        found = has_byte(load64(at), c'"') | has_byte(load64(at), c'\\')
+        if found:  # the product's top byte is the place of the lowest mark
+            return at + (((found & (0 - found)) >> 7) * 0x0001020304050607ULL >> 56)
+        at += 8
+    while at < end and at[0] != c'"' and at[0] != c'\\':
+        at += 1
+    return at
+
+
 cdef inline bint read_string(Cursor* cursor, Token* token) noexcept nogil:
     cdef const uint8_t* at = cursor.at + 1
     cdef const uint8_t* end = cursor.end
     token.text, token.opener, token.escaped = at, c'"', False
     while True:
-        while end - at >= 8 and not has_byte(load64(at), c'"') | has_byte(load64(at), c'\\'):
-            at += 8
-        while at < end and at[0] != c'"' and at[0] != c'\\':
-            at += 1
+        at = quote_or_backslash(at, end)
         if at < end and at[0] == c'"':
             token.length, cursor.at = at - token.text, at + 1
             return True
@@ -95,7 +108,7 @@ cdef inline bint read_value(Cursor* cursor, Token* token, int depth) noexcept no
             return False
         token.length = cursor.at - at
         return True
-    while at < cursor.end and is_bare(at[0]):
+    while at < cursor.end and IS_BARE[at[0]]:
         at += 1
     token.length, cursor.at = at - token.text, at
     return token.length > 0 and at < cursor.end
@@ -200,6 +213,28 @@ cdef int add_text(Column out, const Token* token) except -1 nogil:
 
 cdef inline bint parse_decimal(const Token* token, Decimal* number) noexcept nogil:
     """Exact to a millionth, which a double is not at the size of a Unix time. Under 1e18 only."""
+    cdef const uint8_t* at = token.text
+    cdef const uint8_t* end = at + token.length
+    cdef uint64_t whole = 0
+    cdef int32_t millionths = 0, place = 100_000
+    while at < end and is_digit(at[0]):
+        whole = whole * 10 + (at[0] - c'0')
+        at += 1
+    if not 0 < at - token.text <= 18:
+        return parse_any_decimal(token, number)
+    at += at < end and at[0] == c'.'
+    while at < end and place and is_digit(at[0]):
+        millionths += place * (at[0] - c'0')
+        place //= 10
+        at += 1
+    if at != end:
+        return parse_any_decimal(token, number)
+    number.whole, number.millionths = whole, millionths
+    return True
+
+
+cdef bint parse_any_decimal(const Token* token, Decimal* number) noexcept nogil:
+    """Also takes a sign, an exponent, and digits to round away."""
     cdef const uint8_t* at = token.text
     cdef const uint8_t* end = at + token.length
     cdef bint negative = at < end and at[0] == c'-'

@@ -66,9 +66,9 @@ class ArgumentScanner:
         """Stops before the first event that is cut off. Raises ValueError at other text."""
 
 def match_ends(
-    group: NDArray[np.int64], begins: NDArray[np.uint8], name: NDArray[np.int32]
-) -> NDArray[np.int64]:
-    """For begins and ends sorted by group and time: the row that ends each begin, or -1.
+    group: NDArray[np.int32], begins: NDArray[np.uint8], name: NDArray[np.int32]
+) -> NDArray[np.int32]:
+    """For begins and ends in order of time: the row that ends each begin, or -1.
 
-    An end closes the innermost open begin of its name, or of any name if its own is negative.
+    An end closes its group's innermost open begin of its name; of any name if its own is -1.
     """

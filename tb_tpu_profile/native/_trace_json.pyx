@@ -4,7 +4,7 @@
 import numpy as np
 
 from libc.stdint cimport INT64_MAX, INT64_MIN, UINT64_MAX
-from libc.string cimport memchr, memmove
+from libc.string cimport memchr
 
 include "_interning.pxi"
 include "_json_tokens.pxi"
@@ -281,26 +281,31 @@ cdef bint find_arguments(Cursor* cursor, Token* arguments) noexcept nogil:
             arguments[0] = value
 
 
-def match_ends(const int64_t[::1] group, const uint8_t[::1] begins, const int32_t[::1] name):
-    cdef Py_ssize_t row, at, lowest, height = 0, count = group.shape[0]
-    if begins.shape[0] != count or name.shape[0] != count:
+def match_ends(const int32_t[::1] group, const uint8_t[::1] begins, const int32_t[::1] name):
+    cdef Py_ssize_t row, count = group.shape[0]
+    if begins.shape[0] != count or name.shape[0] != count or count > INT32_MAX:
         raise ValueError("columns differ in length")
-    matches = np.full(count, -1, np.int64)
-    cdef int64_t[::1] end_of = matches
-    cdef int64_t[::1] stack = np.empty(count + 1, np.int64)
+    if np.min(group, initial=0) < 0:
+        raise ValueError("a group is negative")
+    matches = np.full(count, -1, np.int32)
+    cdef int32_t[::1] end_of = matches
+    # Each group's open begins are a linked stack.
+    cdef int32_t[::1] top = np.full(int(np.max(group, initial=0)) + 1, -1, np.int32)
+    cdef int32_t[::1] below = np.empty(count, np.int32)
+    cdef int32_t* link
+    cdef int tries
     with nogil:
         for row in range(count):
-            if row and group[row] != group[row - 1]:
-                height = 0
+            link = &top[group[row]]
             if begins[row]:
-                stack[height] = row
-                height += 1
+                below[row], link[0] = link[0], row
                 continue
-            at, lowest = height - 1, max(height - NAME_SEARCH, 0)
-            while at >= lowest and name[row] >= 0 and name[stack[at]] != name[row]:
-                at -= 1
-            if at >= lowest:
-                end_of[stack[at]] = row
-                height -= 1
-                memmove(&stack[at], &stack[at + 1], 8 * (height - at))
+            for tries in range(NAME_SEARCH):
+                if link[0] < 0:
+                    break
+                if name[row] < 0 or name[link[0]] == name[row]:
+                    end_of[link[0]] = row
+                    link[0] = below[link[0]]
+                    break
+                link = &below[link[0]]
     return matches

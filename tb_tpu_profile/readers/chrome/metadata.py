@@ -16,7 +16,7 @@ from tb_tpu_profile.readers.track_roles import classify_process
 
 Thread = tuple[str | None, str | None]
 
-_INTEGER = re.compile(r"-?[0-9]{1,18}")
+_INTEGER = re.compile(r"-?[0-9]{1,19}")
 _KINETO_GPU = re.compile(r"GPU (\d+)")
 _HARDWARE = ("TPU", "SparseCore", "GPU", "CPU", "other")
 _ROLES = {role.value: role for role in Role}
@@ -51,7 +51,9 @@ def read_metadata(source: Source, scanned: Scanned) -> Metadata:
 
 
 def integer(text: str | None) -> int | None:
-    return int(text) if text is not None and _INTEGER.fullmatch(text) else None
+    if text is not None and _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63:
+        return int(text)
+    return None
 
 
 def _place(identifier: str | None, about: Mapping[str, str]) -> tuple[int, bool, int, str]:

@@ -1,13 +1,12 @@
 """Chrome trace JSON to a recording."""
 
-import json
 import re
 
 import numpy as np
 import pyarrow as pa
 
 from tb_tpu_profile.model.columns import Ints, Rows, make_table, to_numpy
-from tb_tpu_profile.model.contents import Contents, Facts, Notice
+from tb_tpu_profile.model.contents import Contents, Notice
 from tb_tpu_profile.model.errors import DamagedError
 from tb_tpu_profile.model.source import Source
 from tb_tpu_profile.model.tracks import Role
@@ -15,9 +14,9 @@ from tb_tpu_profile.readers.assembly import TrackName
 from tb_tpu_profile.readers.chrome.arguments import arguments_at
 from tb_tpu_profile.readers.chrome.clock import Clock, set_clock
 from tb_tpu_profile.readers.chrome.counters import read_counters
+from tb_tpu_profile.readers.chrome.facts import describe_machine, process_properties
 from tb_tpu_profile.readers.chrome.flows import FLOW_PHASES, find_flows
 from tb_tpu_profile.readers.chrome.metadata import (
-    Metadata,
     describe_threads,
     read_metadata,
     thread_order,
@@ -72,7 +71,7 @@ def read(source: Source) -> Contents:
 
     draft = _draft(scanned, clock, spans, threads, thread_order(scanned.threads, metadata), notices)
     header = scanned.header
-    properties = _process_properties(scanned, metadata, threads)
+    properties = process_properties(scanned, metadata, threads)
     exported = any(thread.role for thread in threads)  # already in our terms
     clock_facts = clock.origin_ns, clock.wall_ns
     del scanned, clock, spans  # frees the columns in file order before the sorted ones are made
@@ -86,7 +85,7 @@ def read(source: Source) -> Contents:
     facts = contents.facts
     facts.origin_ns, facts.wall_ns = clock_facts
     facts.processes = properties
-    _describe_machine(facts, header)
+    describe_machine(facts, header)
     return contents
 
 
@@ -171,26 +170,3 @@ def _separate_async(draft: Draft, rows: Ints) -> None:
     """Async slices belong to their process rather than to a thread, and do not nest."""
     draft.move_rows(rows, lambda track: track._replace(name="Async", thread_id=0, role=Role.ASYNC))
     draft.describe_rows("_a", rows, "1")
-
-
-def _process_properties(
-    scanned: Scanned, metadata: Metadata, threads: list[TrackName]
-) -> dict[str, dict[str, int | float | str]]:
-    """What an export recorded about each process, such as its peak FLOP rate."""
-    names = {pid: track.process for (pid, _), track in zip(scanned.threads, threads, strict=True)}
-    found = {}
-    for pid, name in names.items():
-        try:
-            stated = json.loads(metadata.processes[pid].get("properties", "null"))
-        except ValueError:
-            continue
-        if isinstance(stated, dict):
-            found[name] = {k: v for k, v in stated.items() if isinstance(v, int | float | str)}
-    return found
-
-
-def _describe_machine(facts: Facts, header: dict[str, object]) -> None:
-    if isinstance(hostname := header.get("host_name"), str):
-        facts.hostname = hostname
-    if facts.hardware != "CPU":
-        facts.device_type = kineto.device_type(header.get("deviceProperties"))

@@ -27,7 +27,13 @@ PIECE_BYTES = 1 << 20
 FIELDS = ("name", "cat", "scope", "bp", "flow_in", "flow_out")
 INTEGERS = (*STAT_NAMES, "correlation")
 _REFERENCES = ("id2", "id", "bind_id")
-_HEADER_KEYS = ("baseTimeNanoseconds", "deviceProperties", "host_name", "schemaVersion")
+_HEADER_KEYS = (
+    "baseTimeNanoseconds",
+    "deviceProperties",
+    "host_name",
+    "schemaVersion",
+    "tb_tpu_profile",
+)
 _UNREAD_KEYS = ("samples", "systemTraceEvents")
 _FILLER = re.compile(rb"[\x00-\x20,:]*")
 
@@ -53,7 +59,9 @@ class Scanned:
 
     @cached_property
     def phase_counts(self) -> dict[str, int]:
-        counts = np.bincount(self.phase)
+        # In pieces, because bincount widens its input to 64 bits.
+        pieces = np.array_split(self.phase, len(self.phase) // (1 << 15) + 1)
+        counts = np.sum([np.bincount(piece, minlength=256) for piece in pieces], axis=0)
         return {chr(code): int(counts[code]) for code in np.flatnonzero(counts)}
 
     def has_phase(self, phases: str) -> Mask:

@@ -29,7 +29,7 @@ class Spans(NamedTuple):
 
 
 class _Attempt(NamedTuple):
-    group: Ints
+    group: Codes  # of each scanned row
     by_name: bool
     begins_first: bool = False  # at equal times; otherwise the file's order holds
 
@@ -65,7 +65,7 @@ def find_spans(scanned: Scanned, clock: Clock, notices: list[Notice]) -> Spans:
 
 def _pair_on_threads(scanned: Scanned, clock: Clock) -> tuple[Ints, Ints]:
     rows = np.flatnonzero(scanned.has_phase("BE") & clock.usable)
-    thread = scanned.thread[rows].astype(np.int64)
+    thread = scanned.thread
     # Names come first, so that one stray end does not shorten every slice around it.
     attempts = _Attempt(thread, True), _Attempt(thread, False), _Attempt(thread, False, True)
     return _pair(scanned, clock, rows, attempts)
@@ -78,7 +78,8 @@ def _pair_async(scanned: Scanned, clock: Clock) -> tuple[Ints, Ints]:
     # In the old form the name is part of the identity.
     old = scanned.has_phase("SF")[rows]
     form = np.where(old, scanned.label("name", rows).astype(np.int64) + 1, -1)
-    near, far = (group_numbers(group, form) for group in identify(scanned, rows))
+    near, far = np.zeros((2, len(scanned.phase)), np.int32)
+    near[rows], far[rows] = (group_numbers(group, form) for group in identify(scanned, rows))
     attempts = _Attempt(near, True), _Attempt(far, True), _Attempt(near, False, True)
     return _pair(scanned, clock, rows, attempts)
 
@@ -87,25 +88,28 @@ def _pair(
     scanned: Scanned, clock: Clock, rows: Ints, attempts: Iterable[_Attempt]
 ) -> tuple[Ints, Ints]:
     """Each attempt works on the rows that earlier ones left over."""
-    opens = ~scanned.has_phase(ENDS)[rows] if len(rows) else np.empty(0, np.bool_)
-    time, name = clock.time_ps[rows], _names(scanned, rows)
-    end_of = np.full(len(rows), -1, np.int64)
-    left = np.ones(len(rows), np.bool_)
-    for group, by_name, begins_first in attempts:
-        chosen = np.flatnonzero(left)
-        ties = (~opens[chosen],) if begins_first else ()
-        chosen = chosen[np.lexsort((*ties, time[chosen], group[chosen]))]
-        names = name[chosen] if by_name else np.full(len(chosen), -1, np.int32)
-        matches = _trace_json.match_ends(group[chosen], opens[chosen].view(np.uint8), names)
-        begins, ends = chosen[matches >= 0], chosen[matches[matches >= 0]]
-        end_of[begins] = ends
-        left[begins] = left[ends] = False
-    return rows[end_of >= 0], rows[end_of[end_of >= 0]]
+    begins, ends = [rows[:0]], [rows[:0]]
+    for group_of, by_name, begins_first in attempts:
+        if not len(rows):
+            break
+        closes = scanned.has_phase(ENDS)
+        if begins_first:
+            rows = rows[np.argsort(closes[rows], kind="stable")]
+        rows = rows[np.argsort(clock.time_ps[rows], kind="stable")]
+        names = _names(scanned, rows) if by_name else np.full(len(rows), -1, np.int32)
+        matches = _trace_json.match_ends(group_of[rows], (~closes[rows]).view(np.uint8), names)
+        matched = matches >= 0
+        partners = matches[matched]
+        begins.append(rows[matched])
+        ends.append(rows[partners])
+        matched[partners] = True
+        rows = rows[~matched]
+    return np.concatenate(begins), np.concatenate(ends)
 
 
 def _names(scanned: Scanned, rows: Rows) -> Codes:
     """-1 for a missing or empty name."""
     names = scanned.label("name", rows)
-    if len(rows):
+    if len(scanned.strings):
         names[names == scanned.strings.index("").as_py()] = -1
     return names

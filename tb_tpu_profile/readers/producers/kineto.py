@@ -1,7 +1,5 @@
 """PyTorch's profiler: GPU streams, kernels, the ops that launched them, and steps."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -44,14 +42,6 @@ def interpret(draft: Draft) -> None:
     _set_aside(draft, "^cuda_sync$", "waits", Role.OTHER)
     _mark_steps(draft)
     _name_launching_ops(draft)
-
-
-def device_type(properties: Any) -> str | None:
-    """The GPU's name, from the trace's deviceProperties."""
-    match properties:
-        case [{"name": str(name)}, *_]:
-            return name
-    return None
 
 
 def _name_devices(draft: Draft, kernels: Mask) -> None:

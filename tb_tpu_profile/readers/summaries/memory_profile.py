@@ -41,7 +41,10 @@ def read(source: Source) -> Contents:
         samples += [{"allocator": name, **_sample(summary, snapshot)} for snapshot in in_order]
         if allocator.HasField("profile_summary"):
             peaks.append({"allocator": name, **_peak(summary, allocator.profile_summary)})
-        live += [{"allocator": name, **row} for row in _live_at_peak(summary, allocator)]
+        live += [{"allocator": name, **row} for row in _live_at_peak(allocator)]
+    if dangling := sum(len(a.active_allocations) for a in allocators.values()) - len(live):
+        message = "Allocations that the file counts at the peak but does not describe are left out."
+        summary.notices.append(Notice("allocation-missing", message, dangling))
     if samples or peaks:
         summary.tables["allocator_samples"] = table_of_rows(memory.ALLOCATOR_SAMPLES, samples)
         summary.tables["allocator_peaks"] = table_of_rows(memory.ALLOCATOR_PEAKS, peaks)
@@ -105,18 +108,13 @@ def _peak(summary: Summary, stated: Any) -> dict[str, Any]:
     }
 
 
-def _live_at_peak(summary: Summary, allocator: Any) -> Iterator[dict[str, Any]]:
+def _live_at_peak(allocator: Any) -> Iterator[dict[str, Any]]:
     snapshots, specials = allocator.memory_profile_snapshots, allocator.special_allocations
-    dangling = 0
     for active in allocator.active_allocations:
         if remainder := 0 <= active.special_index < len(specials):
             activity = specials[active.special_index]
         elif active.special_index < 0 and 0 <= active.snapshot_index < len(snapshots):
             activity = snapshots[active.snapshot_index].activity_metadata
         else:
-            dangling += 1
             continue
         yield {**_allocation(activity), "count": active.num_occurrences, "remainder": remainder}
-    if dangling:
-        message = "Allocations that the file counts at the peak but does not describe are left out."
-        summary.notices.append(Notice("allocation-missing", message, dangling))
