@@ -38,10 +38,10 @@ _COLLECTIVE = (
     r"|async-collective|cross-replica-sum|p(sum|mean|max|min|permute)([._]|$)"
     r"|(send|recv)(-done)?(\.|$)|megacore fusion)"
 )
-_COLLECTIVE_KERNEL = r"(?i)^(void )?[nr]ccl"
+COLLECTIVE_KERNEL = r"(?i)^(void )?[nr]ccl"
 _COPY_KERNEL = r"(?i)^(memcpy|memset|copy(device|host)to|__amd_rocclr_(fill|copy))"
 _CONTROL_FLOW = r"^%?(while|call|cond|conditional)(\.|$)"
-_FRAMEWORK_OP = r"^[\w.][\w./>-]*:[A-Z_]\w*$"
+_FRAMEWORK_OP = r"^[\w.][\w./>-]*:_?[A-Z][A-Za-z0-9]*$"
 _COMPILING = (
     r"^(\$\S+ )?(backend_compile(_and_load)?|trace_to_jaxpr_dynamic|lower_sharding_computation)$"
     r"|(Client|Compiler)::Compile(AndLoad)?$|^XlaCompile|^TpuCompile|XLAGraphExecutor::Compile$"
@@ -49,7 +49,7 @@ _COMPILING = (
 )
 ITERATOR_WAIT = r"(?i)^IteratorGetNext"
 # PyTorch's loaders, and the names that people give to their own loading code.
-_OWN_LOADER = (
+OWN_LOADER = (
     r"(?i)^enumerate\(DataLoader\)|^\$(dataloader|parallel_loader).py:\d+ __next__$"
     r"|^(\$[^<\s]\S* )?_?(((load|next|get|fetch|read|make)_?)+(batch|data|examples)"
     r"|(data|input)[_ ]?(load(er|ing)?|pipeline))$"
@@ -129,7 +129,7 @@ def _on_gpu(recording: Recording) -> Activities:
     matching = recording.kinds_matching
     result = np.full(len(recording.kinds), Activity.COMPUTE, np.int8)
     result[matching(_COPY_KERNEL) | recording.kinds_with("memcpy_details")] = Activity.COPY
-    result[matching(_COLLECTIVE_KERNEL) | matching(_COLLECTIVE, "hlo_op")] = Activity.COLLECTIVE
+    result[matching(COLLECTIVE_KERNEL) | matching(_COLLECTIVE, "hlo_op")] = Activity.COLLECTIVE
     result[matching("^(cuda_sync|gpu_user_annotation)$", "cat")] = -1
     return result
 
@@ -160,7 +160,7 @@ class HostActivity:
         self._kinds = {
             "compiling": matching(_COMPILING),
             "iterator": matching(ITERATOR_WAIT),
-            "loader": matching(_OWN_LOADER) | recording.kinds_with("_ipl_stage_name"),
+            "loader": matching(OWN_LOADER) | recording.kinds_with("_ipl_stage_name"),
             "driving": matching(_DISPATCH) | stepping,
             "profiler": matching(_PROFILER),
         }

@@ -47,11 +47,12 @@ def host_steps(table: pa.Table) -> pa.Table:
 
 
 @remembered
-def run_steps(profile: Profile) -> pa.Table:
+def run_steps(profile: Profile, device: str | None = None) -> pa.Table:
     """The run's steps as MERGED, on the run's clock. Hosts that left a step out have no say."""
     tables = []
     for host, table in profile.tables(steps):
-        own, offset = host_steps(table), profile.offset_ps(host)
+        chosen = table.filter(pc.equal(table["device"], device)) if device else table
+        own, offset = host_steps(chosen), profile.offset_ps(host)
         moved = {name: pc.add(own[name], offset) for name in ("start_ps", "end_ps")}
         tables.append(with_columns(own, **moved))
     tables = [table for table in tables if len(table)]

@@ -48,6 +48,40 @@ INPUT_OPS = pa.schema(
         ("occurrences", pa.int64()),
         ("total_ps", pa.int64()),
         ("self_ps", pa.int64()),
+        # The rest is null in old summaries.
+        ("own_ps", pa.int64()),  # self time with that of the ops it runs, such as a map's function
+        ("library", pa.string()),  # tf.data, Grain, enqueue, or loader for other loading code
+        ("stage", pa.string()),  # Grain's name for it; for the others, `name`
         ("parent", pa.string()),  # the stage that reads from this one
     ]
 )
+
+# What ran within each recorded step, between its start and its end. A TPU has a row per core, by
+# the core's own clock; other hardware has one row for the whole host.
+STEP_WORK = pa.schema(
+    [
+        ("device", pa.string()),
+        ("label", pa.string()),
+        ("duration_ps", pa.int64()),
+        ("compute_ps", pa.int64()),  # on a TPU, collectives included; on a CPU, any traced work
+        ("half_precision_ps", pa.int64()),  # the part of a GPU's compute that is 16-bit
+        ("collectives_ps", pa.int64()),
+        ("infeed_ps", pa.int64()),
+        ("outfeed_ps", pa.int64()),
+        ("transfer_ps", pa.int64()),  # a TPU's sends to and receives from its host; GPU to GPU
+        ("host_input_ps", pa.int64()),  # how long the host waited for this step's input
+    ]
+)
+
+# The event names with most self time.
+BUSIEST = pa.schema(
+    [
+        ("name", pa.string()),
+        ("occurrences", pa.int64()),
+        ("self_ps", pa.float64()),  # slices left open for years would overflow an integer sum
+        ("all_self_ps", pa.float64()),  # of every name of the host, the same in each row
+    ]
+)
+
+# Events that tell about the capture itself; see analyses/overview/health.py.
+CAPTURE_SIGNS = pa.schema([("sign", pa.string()), ("count", pa.int64()), ("total_ps", pa.int64())])

@@ -1,0 +1,76 @@
+import { useView } from "../../api";
+import { Callout, Card, Columns, formatTime, Loaded, Page, Prose, ViewLink } from "../../widgets";
+import { LeftOut, Origin, openBar, PartsBar } from "../steps/parts";
+import { StepGraph } from "../steps/StepGraph";
+import { Hardware, Health, OtherViews, Reported } from "./Capture";
+import { Headline } from "./Headline";
+import { TopOps } from "./TopOps";
+import type { Overview as Result } from "./types";
+import { UtilizationCard } from "./UtilizationCard";
+import "./overview.css";
+
+function TimeCard({ data }: { data: Result }) {
+  const { steps, device_time: device } = data;
+  if (steps.time) {
+    return (
+      <Card
+        title="Where a step's time goes"
+        note={<Origin steps={steps} />}
+        actions={<ViewLink to={{ view: "steps" }}>All steps</ViewLink>}
+      >
+        <PartsBar times={steps.time.parts_ps} />
+        {steps.count > 1 && (
+          <StepGraph
+            graph={data.step_graph}
+            height={190}
+            medianPs={steps.time.median_ps}
+            onPick={openBar}
+            noLegend={data.step_graph.steps_per_bar === 1}
+          />
+        )}
+        <LeftOut steps={steps} />
+        {steps.advice && <p class="note">{steps.advice}</p>}
+      </Card>
+    );
+  }
+  return (
+    <>
+      {steps.advice && (
+        <Callout tone={device ? "warning" : "info"}>
+          <Prose text={steps.advice} />
+        </Callout>
+      )}
+      {device && (
+        <Card
+          title="Where the time goes"
+          note={`The ${formatTime(device.window_ps)} from the first op to the last`}
+          actions={<ViewLink to={{ view: "timeline" }}>Timeline</ViewLink>}
+        >
+          <PartsBar times={device.parts_ps} />
+        </Card>
+      )}
+    </>
+  );
+}
+
+function Content({ data }: { data: Result }) {
+  const timed = data.environment.event_count || data.step_count || data.top_ops.length;
+  return (
+    <Page>
+      <Headline data={data} />
+      {timed || data.reported ? <TimeCard data={data} /> : <OtherViews />}
+      <TopOps data={data} />
+      {data.utilization && <UtilizationCard use={data.utilization} />}
+      <Columns>
+        <Health data={data} />
+        {(data.hosts.length > 0 || data.environment.module_count > 0) && <Hardware data={data} />}
+        {data.reported && <Reported reported={data.reported} />}
+      </Columns>
+    </Page>
+  );
+}
+
+export default function Overview() {
+  const overview = useView<Result>("overview");
+  return <Loaded resource={overview}>{(data) => <Content data={data} />}</Loaded>;
+}

@@ -1,0 +1,21 @@
+import type { Link } from "../../app/state";
+import type { StepPlace } from "./types";
+
+const MARGIN = 0.03;
+
+/** The timeline around a step. Old summaries have no times, so theirs open in the step table. */
+export function stepLink({ step, start_ps, end_ps }: StepPlace): Link {
+  if (start_ps == null || end_ps == null) return { view: "steps", step };
+  const margin = Math.round((end_ps - start_ps) * MARGIN);
+  return { view: "timeline", start_ps: start_ps - margin, end_ps: end_ps + margin };
+}
+
+/** Where to cut the axis so that a few very slow steps do not flatten the rest, if anywhere. */
+export function axisLimit(heights: readonly number[]): number | undefined {
+  const sorted = [...heights].sort((a, b) => a - b);
+  const usual = sorted[Math.floor(0.8 * (sorted.length - 1))] ?? 0;
+  const tallest = sorted.at(-1) ?? 0;
+  if (!usual || sorted.length < 4 || tallest <= 4 * usual) return undefined;
+  const unit = 10 ** Math.floor(Math.log10(2 * usual));
+  return Math.ceil((2 * usual) / unit) * unit;
+}

@@ -1,0 +1,107 @@
+"""The host's input ops: tf.data and Grain stages, enqueues, and other loading code."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tb_tpu_profile.analyses.ops import names
+from tb_tpu_profile.analyses.ops.grouping import Groups, Reduction, sum_by
+from tb_tpu_profile.analyses.steps.activities import OWN_LOADER, on_threads
+from tb_tpu_profile.model.columns import Ints, Mask, make_table, to_numpy
+from tb_tpu_profile.model.nesting import Nesting
+from tb_tpu_profile.model.profile import Host, summary
+from tb_tpu_profile.model.recording import Recording
+from tb_tpu_profile.model.schemas.steps import INPUT_OPS
+
+CATEGORIES = ("Enqueue", "Demanded file read", "Advanced file read", "Preprocessing", "Unknown")
+KEYS = ("name", "category", "stage")
+SUMS: dict[str, Reduction] = dict.fromkeys(("occurrences", "total_ps", "self_ps", "own_ps"), "sum")
+
+_ENQUEUE = "(^|:)InfeedEnqueue|(?i:^MemcpyHToD)"
+_READER = "::(TFRecord|TextLine|FixedLengthRecord|SSTable|RecordIO|ArrayRecord)$"
+_READ_AHEAD = "::(MemoryReader|MemoryWriter|Interleave|Prefetch|ParallelMap)"
+
+
+@summary("input_ops", INPUT_OPS)
+def input_ops(host: Host) -> pa.Table:
+    recording = host.recording
+    if recording is None:
+        return INPUT_OPS.empty_table()
+    kinds = _described(recording)
+    is_input = to_numpy(kinds["library"].is_valid())
+    is_loader = to_numpy(pc.equal(kinds["library"], "loader"), unknown=False)
+    rows = on_threads(recording, recording.rows_of(is_input))
+    if not len(rows):
+        return INPUT_OPS.empty_table()
+    kind, count = recording.kind[rows], len(is_input)
+    nesting = _nested(recording, rows)
+    is_op = to_numpy(names.parse_tf_op(kinds["name"])["kind"].is_valid())
+    own_ps = sum_by(kind, nesting.self_ps, count)
+    self_ps = _self_times(recording, (is_input & ~is_loader) | is_op)
+    reader = np.full(count, -1)
+    reader[kind[nesting.parent >= 0]] = kind[nesting.parent[nesting.parent >= 0]]
+    around = kinds["stage"].take(pa.array(reader, mask=reader < 0))
+    columns = {
+        **{name: kinds[name] for name in kinds.column_names},
+        "occurrences": np.bincount(kind, minlength=count),
+        "total_ps": sum_by(kind, recording.duration_ps[rows], count),
+        "self_ps": np.where(is_loader, own_ps, self_ps),
+        "own_ps": own_ps,
+        "parent": pc.coalesce(dataset_parents(kinds["name"]), around),
+    }
+    table = make_table(INPUT_OPS, columns).take(np.unique(kind))
+    return Groups(*(table[key] for key in KEYS)).collapse(table, SUMS)
+
+
+SUMMARIES = (input_ops,)
+
+
+def dataset_parents(name: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A tf.data stage's name is the path to it, in which `Zip[1]` is the second input of `Zip`."""
+    nested = pc.match_substring_regex(name, "^Iterator::.+::")
+    return pc.if_else(nested, pc.replace_substring_regex(name, r"(\[\d+\])?::[^:]*$", ""), None)
+
+
+def _nested(recording: Recording, rows: Ints) -> Nesting:
+    bounds = np.searchsorted(rows, recording.track_bounds)
+    return Nesting(recording.start_ps[rows], recording.duration_ps[rows], bounds)
+
+
+def _self_times(recording: Recording, among: Mask) -> Ints:
+    rows = recording.rows_of(among)
+    return sum_by(recording.kind[rows], _nested(recording, rows).self_ps, len(among))
+
+
+def _described(recording: Recording) -> pa.Table:
+    """The name, library, stage and category of each kind. The library is null for other kinds."""
+    kinds = recording.kinds
+    long_name = pc.if_else(kinds["hlo_category"].is_valid(), None, kinds["long_name"])
+    name = pc.coalesce(long_name.cast(pa.string()), kinds["name"])
+    stage_sort = kinds["_ipl_stage_cat"]
+    grain = recording.kinds_with("_ipl_stage_name") | recording.kinds_with("_ipl_stage_cat")
+    dataset, enqueue = names.matches(name, "^Iterator::"), names.matches(name, _ENQUEUE)
+    reader = dataset & names.matches(name, _READER)
+    library = _first_of(
+        {
+            "Grain": grain,
+            "tf.data": dataset,
+            "enqueue": enqueue,
+            "loader": recording.kinds_matching(OWN_LOADER),
+        }
+    )
+    category = _first_of(
+        {
+            "Enqueue": enqueue | names.matches(stage_sort, "^enqueue$"),
+            "Advanced file read": reader & names.matches(name, _READ_AHEAD),
+            "Demanded file read": reader | names.matches(stage_sort, "^read$"),
+            "Preprocessing": dataset | names.matches(stage_sort, "^preprocessing$"),
+        }
+    ).fill_null("Unknown")
+    name = pc.if_else(enqueue, pc.replace_substring_regex(name, r":\w+$", ""), name)
+    stage = pc.coalesce(kinds["_ipl_stage_name"], name)
+    return pa.table({"name": name, "library": library, "stage": stage, "category": category})
+
+
+def _first_of(cases: dict[str, Mask]) -> pa.Array:
+    holds = np.array(list(cases.values()))
+    return pa.array(list(cases)).take(pa.array(holds.argmax(axis=0), mask=~holds.any(axis=0)))
