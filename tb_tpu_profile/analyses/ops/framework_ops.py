@@ -19,6 +19,7 @@ from tb_tpu_profile.model.schemas.reported import reported
 from tb_tpu_profile.model.units import PS_PER_S
 
 TABLE = "rows"
+COLUMNS = {"rows": ["side", "name", "type", "self_ps", "share", "occurrences", "total_ps"]}
 SIDES = ("device", "host")
 _TYPES_SHOWN = 8
 

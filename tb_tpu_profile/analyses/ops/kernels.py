@@ -12,6 +12,7 @@ from tb_tpu_profile.model.errors import UnavailableError
 from tb_tpu_profile.model.profile import Profile
 
 TABLE = "rows"
+COLUMNS = {"rows": ["name", "op", "total_ps", "share", "occurrences", "grid", "block", "occupancy"]}
 
 
 def unavailable(profile: Profile) -> str | None:

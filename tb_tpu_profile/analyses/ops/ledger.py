@@ -112,7 +112,8 @@ class Ledger:
 
     def matching(self, search: str) -> Mask:
         """The rows whose names hold every word of `search`, in any case."""
-        return containing(self.rows, ("name", "category", "scope", "source", "module"), search)
+        texts = ("name", "category", "scope", "source", "module", "bound", "direction")
+        return containing(self.rows, texts, search)
 
     def row_of(self, module: str | None, op: str | None) -> int | None:
         """Without a module, the costliest op of that name."""

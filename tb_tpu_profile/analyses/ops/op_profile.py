@@ -18,7 +18,13 @@ from tb_tpu_profile.model.profile import Profile
 Grouping = Literal["program", "category", "scope"]
 
 TABLE = "nodes"
-_COLUMNS = ("id", "parent", "depth", "kind", "name", "module", "category", "ops", *FIGURES)
+COLUMNS = {
+    "nodes": [
+        *("depth", "kind", "name", "self_ps", "share"),
+        *("flop_utilization", "bandwidth_utilization", "wasted_ps"),
+    ]
+}
+_NODE_COLUMNS = ("id", "parent", "depth", "kind", "name", "module", "category", "ops", *FIGURES)
 _SCOPE_LEVELS = 40  # deeper scopes stay together as one level
 _NO_TEXT = pa.scalar(None, pa.string())
 
@@ -59,7 +65,7 @@ def view(
         **notes.heading(profile, book, by),
         "by": by,
         "folded_ops": pc.sum(folded["ops"]).as_py() or 0,
-        "nodes": _depth_first(nodes).select(_COLUMNS),
+        "nodes": _depth_first(nodes).select(_NODE_COLUMNS),
     }
 
 

@@ -16,6 +16,12 @@ from tb_tpu_profile.model.errors import UnavailableError
 from tb_tpu_profile.model.profile import Profile
 
 TABLE = "rows"
+COLUMNS = {
+    "rows": [
+        *("name", "self_ps", "roofline_ps", "bound", "intensity"),
+        *("flops_per_second", "flop_utilization", "bandwidth_utilization"),
+    ]
+}
 
 
 def unavailable(profile: Profile) -> str | None:

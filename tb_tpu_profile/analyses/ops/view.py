@@ -19,6 +19,12 @@ from tb_tpu_profile.model.profile import Profile
 Grouping = Literal["op", "category", "scope", "source", "module"]
 
 TABLE = "rows"
+COLUMNS = {
+    "rows": [
+        *("name", "category", "self_ps", "share", "occurrences"),
+        *("flop_utilization", "bandwidth_utilization", "wasted_ps", "scope"),
+    ]
+}
 _OP_COLUMNS = (
     *("kind", "name", "module", "category", "scope", "source", "direction", "bound", "total_ps"),
     *(figure for figure in FIGURES if figure not in ("forward_ps", "backward_ps")),

@@ -1,0 +1,67 @@
+/** The URL state that the op views share: the selected op, the filter and the user's peaks. */
+import { useEffect, useRef } from "preact/hooks";
+import { csvUrl, request } from "../api";
+import { type Params, param, setParams } from "../app/state";
+import { saveFile, useDebounced } from "../widgets";
+import type { Row } from "./types";
+
+const PEAK_KEYS = ["chip", "peak_tflops", "peak_gbps"] as const;
+const NO_PEAKS = { chip: null, peak_tflops: null, peak_gbps: null };
+
+// A link to another view drops its keys, but peaks are facts about the run.
+const peaksByRun = new Map<string | undefined, Params>();
+
+export function setPeaks(peaks: Params): void {
+  peaksByRun.set(param("run"), peaks);
+  setParams({ ...NO_PEAKS, ...peaks });
+}
+
+export function usePeaks(): Params {
+  const run = param("run");
+  const inUrl = Object.fromEntries(PEAK_KEYS.map((key) => [key, param(key)]));
+  const stated = Object.values(inUrl).some(Boolean);
+  if (stated) peaksByRun.set(run, inUrl);
+  const peaks = peaksByRun.get(run) ?? {};
+  useEffect(() => {
+    if (!stated) setParams(peaks);
+  }, [stated, peaks]);
+  return peaks;
+}
+
+export interface OpName {
+  module?: string | null;
+  op?: string | null;
+}
+
+export function isSelectedOp(row: Pick<Row, "kind" | "name" | "module">): boolean {
+  const module = param("module");
+  return row.kind === "op" && row.name === param("op") && (!module || row.module === module);
+}
+
+export function select(row: Row | null): void {
+  const isOp = row?.kind === "op";
+  setParams({
+    module: isOp ? row.module : null,
+    op: isOp ? row.name : null,
+    row: isOp ? null : row?.name,
+  });
+}
+
+/** The op to ask the server for by name: one that a link chose and the reply may have folded. */
+export function useLinkedOp(isLoaded: () => boolean): OpName {
+  const linked = useRef<OpName>({});
+  if (param("op") && !isLoaded()) linked.current = { module: param("module"), op: param("op") };
+  return linked.current;
+}
+
+/** The filter as typed, and once typing has paused, for the server. */
+export function useFilter() {
+  const filter = param("filter") ?? "";
+  const onFilter = (text: string) => setParams({ filter: text });
+  return { filter, onFilter, search: useDebounced(filter, 300) };
+}
+
+/** The whole table from the server, which the page may hold only the top of. */
+export async function saveCsv(view: string, options: Params): Promise<void> {
+  saveFile(`${view}.csv`, await (await request(csvUrl(view, options))).blob());
+}

@@ -1,0 +1,206 @@
+import { useMemo, useRef } from "preact/hooks";
+import { useView } from "../../api";
+import { choiceParam, numberParam, type Params, param, setParams } from "../../app/state";
+import { atLeast, columnsFor, efficiencyKeys } from "../../ops/columns";
+import { Panel } from "../../ops/Panels";
+import { PeaksButton } from "../../ops/PeaksButton";
+import { Summary } from "../../ops/Summary";
+import { isSelectedOp, saveCsv, select, useFilter, useLinkedOp, usePeaks } from "../../ops/state";
+import type { Heading } from "../../ops/types";
+import {
+  Button,
+  type Column,
+  categoryColor,
+  counted,
+  Fill,
+  FlameGraph,
+  formatShare,
+  formatTime,
+  Loaded,
+  Search,
+  Segmented,
+  Spacer,
+  Split,
+  Swatch,
+  type Tip,
+  Toggle,
+  Toolbar,
+  TreeTable,
+} from "../../widgets";
+import { childrenOf, depthToOpen, type FlatNode, type Node, nest } from "./tree";
+
+interface Result extends Heading {
+  by: string;
+  nodes: FlatNode[];
+  folded_ops: number;
+}
+
+const NODES_AT_FIRST = 1500;
+const EVERY_NODE = 10_000_000;
+const ROWS_OPEN = 45;
+const titled = <T extends string>(value: T) => ({
+  value,
+  label: value.charAt(0).toUpperCase() + value.slice(1),
+});
+
+export default function OpProfile() {
+  const by = choiceParam("by", ["program", "category", "scope"]);
+  const shape = choiceParam("as", ["tree", "flame"]);
+  const [idle, fold] = [param("idle") !== "0", param("fold") !== "0"];
+  const { filter, onFilter, search } = useFilter();
+  const loaded = useRef<Result>(undefined);
+  const linked = useLinkedOp(() => loaded.current?.nodes.some(isSelectedOp) ?? false);
+  const figures = { idle, ...usePeaks() };
+  const options = { by, fold_layers: fold, ...figures };
+  const limit = Math.max(1, Math.round(numberParam("limit") ?? NODES_AT_FIRST));
+  const resource = useView<Result>("op-profile", { ...options, ...linked, search, limit });
+  loaded.current = resource.data;
+  return (
+    <>
+      <Toolbar>
+        <Segmented
+          label="Group by"
+          showLabel
+          value={by}
+          options={(["program", "category", "scope"] as const).map(titled)}
+          onChange={(next) => setParams({ by: next, row: null }, { push: true })}
+        />
+        <Segmented
+          label="Show as"
+          value={shape}
+          options={[titled("tree"), { value: "flame", label: "Flame graph" }]}
+          onChange={(as) => setParams({ as })}
+        />
+        <Toggle label="Idle" value={idle} onChange={(on) => setParams({ idle: on ? null : 0 })} />
+        {by === "scope" && (
+          <Toggle
+            label="Fold layers"
+            value={fold}
+            onChange={(on) => setParams({ fold: on ? null : 0, row: null })}
+          />
+        )}
+        <Search label="Filter" value={filter} onChange={onFilter} />
+        <Spacer />
+        <PeaksButton heading={resource.data} />
+        <Button
+          kind="quiet"
+          icon="download"
+          disabled={!resource.data}
+          onClick={() => void saveCsv("op-profile", { ...options, limit: EVERY_NODE })}
+        >
+          CSV
+        </Button>
+      </Toolbar>
+      <Loaded resource={resource}>
+        {(data) => (
+          <Content
+            data={data}
+            flame={shape === "flame"}
+            filter={filter}
+            figures={figures}
+            limit={limit}
+          />
+        )}
+      </Loaded>
+    </>
+  );
+}
+
+const COLOURED = ["op", "category", "duplicates"];
+const sizeOf = (node: Node) => node.share;
+const nameOf = (node: Node) => node.name;
+
+function colorOf(node: Node): string {
+  if (COLOURED.includes(node.kind)) return categoryColor(node.category);
+  return categoryColor(node.kind === "idle" ? "idle" : "gap");
+}
+
+function tipOf(node: Node): Tip {
+  const rows = [
+    ["Share", node.share, formatShare(node.share)],
+    ["Self time", node.self_ps, formatTime(node.self_ps)],
+    ["FLOPs use", node.flop_utilization, atLeast(node) + formatShare(node.flop_utilization)],
+    ["HBM use", node.bandwidth_utilization, formatShare(node.bandwidth_utilization)],
+    ["Wasted", node.wasted_ps, formatTime(node.wasted_ps)],
+  ] as const;
+  const known = rows.filter(([, value]) => value != null);
+  return { title: node.name, rows: known.map(([label, , text]) => [label, text]) };
+}
+
+const NAME: Column<Node> = {
+  key: "name",
+  title: "Name",
+  width: 260,
+  grow: 1,
+  render: (node) => (
+    <>
+      {COLOURED.includes(node.kind) && <Swatch color={colorOf(node)} />}
+      <span class={node.kind === "op" ? "mono" : node.kind === "folded" ? "note" : ""}>
+        {node.name}
+      </span>
+    </>
+  ),
+};
+
+function choose(node: Node): void {
+  select(node.kind === "op" ? node : { ...node, name: node.path || "/" });
+}
+
+interface ContentProps {
+  data: Result;
+  flame: boolean;
+  filter: string;
+  figures: Params;
+  limit: number;
+}
+
+function Content({ data, flame, filter, figures, limit }: ContentProps) {
+  const { nodes, root, roots, columns } = useMemo(() => {
+    const nodes = nest(data.nodes);
+    const passes = data.by === "scope" ? (["forward_ps", "backward_ps"] as const) : [];
+    const keys = [
+      "self_ps",
+      "share",
+      "handed_off_ps",
+      ...passes,
+      ...efficiencyKeys(nodes),
+    ] as const;
+    const columns = [NAME, ...columnsFor([...keys, "occurrences"], nodes, data)];
+    return { nodes, root: nodes[0] as Node, roots: nodes.slice(0, 1), columns };
+  }, [data]);
+  const path = param("row");
+  const selected = nodes.find(
+    param("op") ? isSelectedOp : (node) => node.kind !== "op" && (node.path || "/") === path,
+  );
+  const tree = { label: "Op profile", childrenOf, selected, onSelect: choose };
+  return (
+    <>
+      <Summary heading={data} />
+      <Split>
+        <Fill>
+          {flame ? (
+            <FlameGraph {...tree} {...{ root, sizeOf, nameOf, colorOf, tipOf }} search={filter} />
+          ) : (
+            <TreeTable
+              {...tree}
+              {...{ roots, columns, filter }}
+              openDepth={depthToOpen(root, ROWS_OPEN)}
+            />
+          )}
+          {data.folded_ops > 0 && (
+            <div class="toolbar ops-footer">
+              <span class="note">
+                {counted(data.folded_ops, "small op")} folded into “more ops” rows, which keep their
+                time.
+              </span>
+              <Button kind="quiet" onClick={() => setParams({ limit: limit * 4 })}>
+                Load more
+              </Button>
+            </div>
+          )}
+        </Fill>
+        <Panel heading={data} group={selected} options={figures} />
+      </Split>
+    </>
+  );
+}

@@ -1,0 +1,144 @@
+import { useMemo } from "preact/hooks";
+import { formatByteRate, formatFlopRate } from "../../ops/columns";
+import { select } from "../../ops/state";
+import type { OpTable, Row } from "../../ops/types";
+import {
+  Chart,
+  type ChartOption,
+  type ChartPoint,
+  categoryColor,
+  formatNumber,
+  formatShare,
+  formatTime,
+  Legend,
+  type Theme,
+  type Tip,
+  theme,
+} from "../../widgets";
+import { decades, roof } from "./scales";
+
+const CATEGORIES_NAMED = 7;
+
+const isPlotted = (row: Row) => row.kind !== "folded" && !!row.intensity && !!row.flops_per_second;
+const placeOf = (row: Row) => [row.intensity ?? 0, row.flops_per_second ?? 0];
+const sizeOf = (row: Row) => 6 + 30 * Math.sqrt(row.share);
+
+function tipOf(row: Row): Tip {
+  return {
+    title: row.name,
+    rows: [
+      ["Self time", `${formatTime(row.self_ps)} (${formatShare(row.share)})`],
+      ["FLOP rate", formatFlopRate(row.flops_per_second)],
+      ["FLOPs per byte", formatNumber(row.intensity)],
+      ["Roofline time", formatTime(row.roofline_ps)],
+    ],
+  };
+}
+
+function optionFor(
+  data: OpTable,
+  points: Row[],
+  selected: Row | undefined,
+  colors: Theme,
+): ChartOption {
+  const { flops_per_second: flops, hbm_bytes_per_second: bytes, ridge } = data.utilization.peaks;
+  const x = decades([
+    ...points.map((row) => row.intensity),
+    ridge && ridge / 5,
+    ridge && ridge * 2,
+  ]);
+  const y = decades([...points.map((row) => row.flops_per_second), flops, flops && flops / 5]);
+  const corners = flops && bytes ? roof(flops, bytes, x, y) : [];
+  const caption = (text: string, position: "top" | "left", offset: number[] = [0, 0]) => ({
+    label: { show: true, formatter: () => text, position, offset, color: colors.text },
+  });
+  const captions = [
+    {},
+    caption(
+      `${formatByteRate(bytes)} · ridge at ${formatNumber(ridge)} FLOP/byte`,
+      "left",
+      [-4, -8],
+    ),
+    caption(formatFlopRate(flops), "left", [0, -10]),
+  ];
+  return {
+    grid: { left: 8, right: 24, top: 14, bottom: 22, outerBoundsMode: "same" },
+    xAxis: {
+      type: "log",
+      min: x[0],
+      max: x[1],
+      name: "FLOPs per byte of memory traffic",
+      nameLocation: "middle",
+      nameGap: 24,
+      axisLabel: { formatter: (value: number) => formatNumber(value) },
+    },
+    yAxis: {
+      type: "log",
+      min: y[0],
+      max: y[1],
+      axisLabel: { formatter: (value: number) => formatFlopRate(value) },
+    },
+    series: [
+      {
+        type: "scatter",
+        data: points.map((row) => ({
+          value: placeOf(row),
+          symbolSize: sizeOf(row),
+          itemStyle: { color: categoryColor(row.category) },
+        })),
+        itemStyle: { opacity: 0.75, borderColor: colors.surface, borderWidth: 0.5 },
+      },
+      {
+        type: "line",
+        silent: true,
+        symbolSize: 0.1,
+        lineStyle: { color: colors.text, width: 1.5 },
+        data: corners.map((value, index) => ({ value, ...captions[index] })),
+      },
+      {
+        type: "scatter",
+        silent: true,
+        z: 5,
+        data: selected ? [{ value: placeOf(selected), symbolSize: sizeOf(selected) + 8 }] : [],
+        itemStyle: { color: "transparent", borderColor: colors.text, borderWidth: 2, opacity: 1 },
+      },
+    ],
+  };
+}
+
+export function Plot({ data, selected }: { data: OpTable; selected: Row | undefined }) {
+  const points = useMemo(() => data.rows.filter(isPlotted), [data]);
+  const colors = theme.value;
+  const option = useMemo(
+    () => optionFor(data, points, selected && isPlotted(selected) ? selected : undefined, colors),
+    [data, points, selected, colors],
+  );
+  const at = (point: ChartPoint) => (point.seriesIndex === 0 ? points[point.dataIndex] : undefined);
+  const categories = [...new Set(points.map((row) => row.category ?? "unknown"))];
+  const offPlot = data.rows.reduce((sum, row) => sum + (isPlotted(row) ? 0 : row.share), 0);
+  return (
+    <div class="ops-plot">
+      <Chart
+        label={`Roofline plot of ${points.length} rows; the table below has the same figures`}
+        option={option}
+        tip={(point) => {
+          const row = at(point);
+          return row ? tipOf(row) : null;
+        }}
+        onClick={(point) => select(at(point) ?? null)}
+      />
+      <div class="ops-caption">
+        <Legend
+          items={categories
+            .slice(0, CATEGORIES_NAMED)
+            .map((label) => ({ label, color: categoryColor(label) }))}
+        />
+        <span class="note">
+          Area follows time.
+          {offPlot >= 0.0005 &&
+            ` ${formatShare(offPlot)} of op time has no point: no FLOPs, unknown costs or folded rows.`}
+        </span>
+      </div>
+    </div>
+  );
+}
