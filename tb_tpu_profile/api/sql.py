@@ -62,7 +62,7 @@ def query(profile: StoredProfile, text: str, seconds: float = SECONDS) -> pa.Tab
             _check_is_one_select(connection, text)
             _register(connection, profile, text, state)
             timer.start()
-            return _collect(connection.execute(text), state)
+            return _collect(connection.sql(text), state)
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             raise state.failure or ProfileError(_explain(error)) from None
         finally:
@@ -112,7 +112,7 @@ def _register(
 
 
 def _collect(result: Any, state: _State) -> pa.Table:
-    open_reader = getattr(result, "to_arrow_reader", None) or result.fetch_record_batch
+    open_reader = getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader
     reader = open_reader(1 << 16)
     batches, size = [], 0
     for batch in reader:

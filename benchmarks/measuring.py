@@ -1,0 +1,88 @@
+"""Running trials, and watching their memory from outside."""
+
+import contextlib
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+
+class Trial(NamedTuple):
+    seconds: float
+    peak_bytes: int
+    answered: bool
+
+
+def _peak_bytes(process: psutil.Process) -> int:
+    """The kernel's high-water mark where there is one, so that no spike falls between samples."""
+    with contextlib.suppress(OSError, StopIteration):
+        lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+        return int(next(line for line in lines if line.startswith("VmHWM")).split()[1]) * 1024
+    return process.memory_info().rss
+
+
+def run_trial(side: str, view: str, path: Path, cache: str, module: str = "") -> Trial:
+    """Peak memory is the sum of the peaks of every process in the tree, imports included."""
+    command = [sys.executable, "-m", "benchmarks.trial", side, view, str(path), module]
+    environment = {**os.environ, "TB_TPU_PROFILE_CACHE": cache}
+    peaks: dict[int, int] = {}
+    with tempfile.TemporaryFile() as log:
+        child = psutil.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=log)
+        while child.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                for process in (child, *child.children(recursive=True)):
+                    peaks[process.pid] = max(peaks.get(process.pid, 0), _peak_bytes(process))
+            time.sleep(0.02)
+        if child.returncode:
+            log.seek(max(log.tell() - 2000, 0))
+            raise RuntimeError(f"{side} {view} failed:\n{log.read().decode(errors='replace')}")
+    result = json.loads(child.stdout.read().splitlines()[-1])
+    return Trial(result["seconds"], sum(peaks.values()), result["answered"])
+
+
+def median(trials: Iterable[Trial]) -> Trial:
+    seconds, peaks, answered = zip(*trials, strict=True)
+    return Trial(statistics.median(seconds), int(statistics.median(peaks)), all(answered))
+
+
+def cold(side: str, view: str, path: Path, repeats: int = 1, module: str = "") -> Trial:
+    """With an empty index cache. XProf keeps its cache beside the file, so it gets a copy."""
+
+    def once() -> Trial:
+        with tempfile.TemporaryDirectory() as scratch:
+            copy = Path(scratch, "run", path.name)
+            if side == "xprof":
+                copy.parent.mkdir()
+                (shutil.copytree if path.is_dir() else shutil.copyfile)(path, copy)
+            return run_trial(side, view, copy if side == "xprof" else path, scratch, module)
+
+    return median(once() for _ in range(repeats))
+
+
+def reopened(view: str, path: Path, repeats: int) -> Trial:
+    with tempfile.TemporaryDirectory() as cache:
+        run_trial("ours", view, path, cache)
+        return median([run_trial("ours", view, path, cache) for _ in range(repeats)])
+
+
+def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n### {title}\n\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def seconds(value: float) -> str:
+    return f"{value:.3f} s" if value < 1 else f"{value:.1f} s"
+
+
+def megabytes(count: float) -> str:
+    return f"{count / 1e6:,.0f} MB"

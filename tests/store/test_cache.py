@@ -1,0 +1,122 @@
+import errno
+import gzip
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from tb_tpu_profile import open_run
+from tb_tpu_profile.model.contents import Contents
+from tb_tpu_profile.readers.xplane import reader
+from tb_tpu_profile.store import cache as cache_module
+from tb_tpu_profile.store.cache import Cache
+from tb_tpu_profile.store.opening import open_profile
+from tests.support.small_runs import event_count, write, xplane_bytes
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TB_TPU_PROFILE_CACHE", str(tmp_path / "cache"))
+    return Cache()
+
+
+@pytest.fixture
+def file(tmp_path):
+    return write(tmp_path / "logs/h.xplane.pb.gz", gzip.compress(xplane_bytes(50)))
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    paths, read = [], reader.read
+    monkeypatch.setattr(reader, "read", lambda source: paths.append(source.path) or read(source))
+    return paths
+
+
+def works(file):
+    run = open_run(file)
+    return event_count(run) == len(run.sql("SELECT * FROM args")) == 50
+
+
+def test_reopening_reads_no_file_until_the_code_changes(cache, file, reads, monkeypatch):
+    assert works(file) and works(file)
+    assert len(reads) == 1
+    monkeypatch.setattr(cache_module, "code_version", lambda: "another release")
+    assert works(file)
+    assert len(reads) == 2
+
+
+def test_simultaneous_questions_share_one_read(cache, file, reads):
+    run = open_run(file)
+    with ThreadPoolExecutor(8) as pool:
+        counts = pool.map(lambda _: run.view("timeline")["event_count"], range(8))
+    assert (set(counts), len(reads)) == ({50}, 1)
+
+
+def flip_a_byte(data):
+    return data[: len(data) // 2] + bytes([data[len(data) // 2] ^ 1]) + data[len(data) // 2 + 1 :]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda d: b"", lambda d: d[:-9], lambda d: bytes(len(d)), flip_a_byte]
+)
+def test_a_corrupt_cache_is_rebuilt(cache, file, reads, damage):
+    assert works(file)
+    for entry in cache.folder.iterdir():
+        entry.write_bytes(damage(entry.read_bytes()))
+    assert works(file)
+    assert len(reads) == 2
+
+
+def test_a_cache_that_cannot_be_made_is_done_without(tmp_path, file, monkeypatch):
+    monkeypatch.setenv("TB_TPU_PROFILE_CACHE", str(write(tmp_path / "a-file", b"")))
+    assert works(file)
+
+
+def test_a_full_cache_leaves_nothing_half_written(cache, file, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(cache_module, "_checksum", full)
+    assert works(file)
+    assert list(cache.folder.iterdir()) == []
+
+
+def test_a_kill_while_saving_is_harmless_and_its_remains_are_swept(cache, file):
+    dying = f"""
+import os, tb_tpu_profile
+os.replace = lambda *_: os._exit(9)
+tb_tpu_profile.open_run({str(file)!r}).events()
+"""
+    assert subprocess.run([sys.executable, "-c", dying]).returncode == 9
+    (remains,) = cache.folder.iterdir()
+    os.utime(remains, (0, 0))
+    assert works(file)
+    assert not remains.exists()
+
+
+def test_the_entries_used_longest_ago_make_room(cache):
+    cache.limit_bytes = 20 << 20
+    contents = Contents({"t": pa.table({"x": np.arange(1 << 20)})})
+    first, second, third = map(cache.key, "abc")
+    foreign = write(cache.folder / "notes.txt", b"mine")
+    for age, key in enumerate((first, second)):
+        assert cache.put(key, contents)
+        os.utime(cache.folder / key, (age, age))
+    assert cache.get(first).tables == contents.tables
+    cache.put(third, contents)
+    assert [cache.has(key) for key in (first, second, third)] == [True, False, True]
+    assert foreign.exists()
+
+
+def test_hosts_over_the_memory_budget_are_unloaded_and_come_back(tmp_path, cache, monkeypatch):
+    monkeypatch.setenv("TB_TPU_PROFILE_MEMORY_GIB", "0")
+    first, second = (open_profile(write(tmp_path / n / "h.xplane.pb")).hosts[0] for n in "ab")
+    before = first.recording
+    assert first.recording is before
+    assert len(second.recording) == 3
+    assert first.recording is not before
+    assert first.recording.start_ps.tolist() == before.start_ps.tolist()
