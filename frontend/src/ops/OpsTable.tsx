@@ -3,7 +3,7 @@ import { useMemo, useRef } from "preact/hooks";
 import { useView } from "../api";
 import { choiceParam, type Params, param, setParams } from "../app/state";
 import { Button, type Column, formatCount, Segmented, Table } from "../widgets";
-import { type ColumnKey, columnsFor, Tail } from "./columns";
+import { type ColumnKey, columnsFor, OpName, Tail } from "./columns";
 import { isSelectedOp, saveCsv, select, useFilter, useLinkedOp, usePeaks } from "./state";
 import { GROUPINGS, type Grouping, type OpTable, type Row } from "./types";
 
@@ -14,6 +14,13 @@ const TITLES: Record<Grouping, string> = {
   scope: "Scope",
   source: "Source line",
   module: "Module",
+};
+
+const asPath = (row: Row) => <Tail text={row.name} />;
+const NAME_CELLS: Partial<Record<Grouping, Column<Row>["render"]>> = {
+  op: (row) => <OpName name={row.name} />,
+  scope: asPath,
+  source: asPath,
 };
 
 export function GroupBy() {
@@ -70,8 +77,8 @@ export function OpsTable({ view, label, data, keys, options }: OpsTableProps) {
       key: "name",
       title: TITLES[data.by],
       format: data.by === "category" ? "category" : data.by === "op" ? "code" : undefined,
-      render: isPath ? (row) => <Tail text={row.name} /> : undefined,
-      width: isPath ? 300 : 200,
+      render: NAME_CELLS[data.by],
+      width: isPath ? 300 : 220,
       grow: 2,
     };
     return [name, ...columnsFor(keys, data.rows, data)];

@@ -1,6 +1,15 @@
 /** The run's totals and caveats, above an op view. */
 import type { ComponentChildren } from "preact";
-import { Callout, counted, formatShare, formatTime, type Maybe, Prose, Stat } from "../widgets";
+import {
+  Callout,
+  counted,
+  formatCount,
+  formatShare,
+  formatTime,
+  type Maybe,
+  Prose,
+  Stat,
+} from "../widgets";
 import { atLeast, formatByteRate, formatFlopRate } from "./columns";
 import "./ops.css";
 import type { Heading } from "./types";
@@ -56,18 +65,24 @@ export function Summary({ heading }: { heading: Heading }) {
   return (
     <>
       <Strip>
-        <Stat
-          label="Op time"
-          value={formatTime(busy)}
-          note={counted(heading.op_count, "op") + (where && ` on ${where}`)}
-          help="Summed over cores, or over threads on a CPU"
-        />
-        <Stat
-          label="Idle"
-          value={formatShare(heading.idle_share)}
-          note={heading.idle_ps != null && `${formatTime(heading.idle_ps)} between ops`}
-          help="From each device's first op or step to its last, warm-up included"
-        />
+        {busy == null ? (
+          <Stat label="Ops" value={formatCount(heading.op_count)} />
+        ) : (
+          <Stat
+            label="Op time"
+            value={formatTime(busy)}
+            note={counted(heading.op_count, "op") + (where && ` on ${where}`)}
+            help="Summed over cores, or over threads on a CPU"
+          />
+        )}
+        {heading.idle_share != null && (
+          <Stat
+            label="Idle"
+            value={formatShare(heading.idle_share)}
+            note={heading.idle_ps != null && `${formatTime(heading.idle_ps)} between ops`}
+            help="From each device's first op or step to its last, warm-up included"
+          />
+        )}
         {!!forward_ps && !!backward_ps && !!op_ps && (
           <Stat
             label="Forward / backward"

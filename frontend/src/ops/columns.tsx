@@ -23,6 +23,17 @@ export function Tail({ text }: { text: string }) {
   );
 }
 
+/** Ops often differ only in their number, so a narrow cell gives up the middle of the name. */
+export function OpName({ name }: { name: string }) {
+  const number = name.match(/\.[\d.]{1,12}$/)?.[0] ?? "";
+  return (
+    <span class="ops-op">
+      <span>{name.slice(0, name.length - number.length)}</span>
+      {number}
+    </span>
+  );
+}
+
 const ALL = {
   category: { title: "Category", format: "category", width: 160 },
   self_ps: {
@@ -30,7 +41,7 @@ const ALL = {
     format: "time",
     help: "Summed over cores and runs, less the ops inside",
   },
-  share: { title: "Share", format: "share", bar: (row) => row.share, width: 96 },
+  share: { title: "Share", format: "share", bar: true, width: 96 },
   occurrences: { title: "Count", format: "count", width: 76, help: "Runs, on all cores" },
   ops: { title: "Ops", format: "count", width: 68 },
   layers: { title: "Layers", format: "count", width: 76, help: "Repeats folded into this row" },

@@ -28,7 +28,7 @@ export function usePeaks(): Params {
   return peaks;
 }
 
-export interface OpName {
+interface LinkedOp {
   module?: string | null;
   op?: string | null;
 }
@@ -48,8 +48,8 @@ export function select(row: Row | null): void {
 }
 
 /** The op to ask the server for by name: one that a link chose and the reply may have folded. */
-export function useLinkedOp(isLoaded: () => boolean): OpName {
-  const linked = useRef<OpName>({});
+export function useLinkedOp(isLoaded: () => boolean): LinkedOp {
+  const linked = useRef<LinkedOp>({});
   if (param("op") && !isLoaded()) linked.current = { module: param("module"), op: param("op") };
   return linked.current;
 }

@@ -108,7 +108,7 @@ class Ledger:
             )
             for name in ("flop", "bandwidth")
         }
-        return with_columns(sums, **averages)
+        return with_columns(sums, **averages, share=floats(sums, "share").round(14))
 
     def matching(self, search: str) -> Mask:
         """The rows whose names hold every word of `search`, in any case."""

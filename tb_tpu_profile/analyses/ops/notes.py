@@ -26,6 +26,10 @@ NO_SOURCES = (
     "No op has a source line. JAX records them in the `.xplane.pb` file by default; PyTorch/XLA"
     " needs `XLA_IR_DEBUG=1` and `XLA_HLO_DEBUG=1`."
 )
+_NO_BREAKDOWN = (
+    "This file counts an op's bytes in all memories together, so HBM use is an upper bound and can"
+    " pass 100%. The `.xplane.pb` file tells HBM from on-chip memory."
+)
 _WORTH_A_NOTE = 0.01  # of the time that ops ran
 
 
@@ -90,8 +94,14 @@ def _notes(profile: Profile, ops: pa.Table, by: str | None) -> list[str | None]:
         unattributed_note(profile),
         _missing_hlo(profile),
         _handoffs(profile, ops),
+        _NO_BREAKDOWN if _lacks_breakdown(profile) else None,
         "This old summary gives shares of time, but no times." if none_has("self_ps") else None,
     ]
+
+
+def _lacks_breakdown(profile: Profile) -> bool:
+    ops = timed_ops(profile)
+    return ops["bytes"].null_count < ops["hbm_bytes"].null_count == len(ops)
 
 
 def unattributed_note(profile: Profile) -> str | None:

@@ -68,7 +68,7 @@ function columnsOf(rows: readonly Row[], estimated: boolean): Column<Row>[] {
     { key: "type", title: "Type", width: 150, grow: 1 },
     { key: "stage", title: "Stage" },
     { key: "self_ps", title: "Self time", format: "time", help: "Less the ops inside it" },
-    { key: "share", title: "Share", format: "share", bar: (row) => row.share, width: 96 },
+    { key: "share", title: "Share", format: "share", bar: true, width: 96 },
     { key: "occurrences", title: "Count", format: "count", width: 76 },
     { key: "total_ps", title: "Total time", format: "time" },
     { key: "mean_ps", title: "Mean", format: "time", value: meanOf },

@@ -61,7 +61,7 @@ const COLUMNS: Column<Kernel>[] = [
     render: (row) => <Tail text={row.op ?? "–"} />,
   },
   { key: "total_ps", title: "Time", format: "time" },
-  { key: "share", title: "Share", format: "share", bar: (row) => row.share, width: 96 },
+  { key: "share", title: "Share", format: "share", bar: true, width: 96 },
   { key: "occurrences", title: "Count", format: "count", width: 76 },
   { key: "mean_ps", title: "Mean", format: "time" },
   { key: "uses_tensor_cores", title: "Tensor Cores", width: 110, help: GUESS },
@@ -140,7 +140,6 @@ function Content({ data }: { data: Result }) {
 function Panel({ kernel }: { kernel: Kernel }) {
   return (
     <Details title="Kernel" onClose={() => setParams({ row: null })}>
-      <CodeBlock text={kernel.name} />
       <Facts
         rows={[
           ["Framework op", kernel.op],
@@ -162,6 +161,8 @@ function Panel({ kernel }: { kernel: Kernel }) {
           <OpLinks module={kernel.module} op={kernel.op_name} />
         </>
       )}
+      <h3>Name</h3>
+      <CodeBlock text={kernel.name} />
     </Details>
   );
 }

@@ -16,7 +16,9 @@ import {
   FlameGraph,
   formatShare,
   formatTime,
+  Legend,
   Loaded,
+  mix,
   Search,
   Segmented,
   Spacer,
@@ -112,7 +114,16 @@ const nameOf = (node: Node) => node.name;
 
 function colorOf(node: Node): string {
   if (COLOURED.includes(node.kind)) return categoryColor(node.category);
-  return categoryColor(node.kind === "idle" ? "idle" : "gap");
+  if (node.kind === "idle") return categoryColor("idle");
+  // A scope or program is tinted like its costliest op.
+  const neutral = categoryColor("gap");
+  return node.category ? mix(neutral, categoryColor(node.category), 0.35) : neutral;
+}
+
+function legendOf(nodes: readonly Node[]) {
+  const visible = nodes.filter((node) => node.kind === "op" && node.share > 0.001);
+  const categories = new Set(visible.flatMap((node) => node.category ?? []));
+  return [...categories].slice(0, 12).map((label) => ({ label, color: categoryColor(label) }));
 }
 
 function tipOf(node: Node): Tip {
@@ -186,6 +197,11 @@ function Content({ data, flame, filter, figures, limit }: ContentProps) {
               {...{ roots, columns, filter }}
               openDepth={depthToOpen(root, ROWS_OPEN)}
             />
+          )}
+          {flame && (
+            <div class="toolbar ops-footer ops-legend">
+              <Legend items={legendOf(nodes)} />
+            </div>
           )}
           {data.folded_ops > 0 && (
             <div class="toolbar ops-footer">

@@ -21,7 +21,6 @@ const CATEGORIES_NAMED = 7;
 
 const isPlotted = (row: Row) => row.kind !== "folded" && !!row.intensity && !!row.flops_per_second;
 const placeOf = (row: Row) => [row.intensity ?? 0, row.flops_per_second ?? 0];
-const sizeOf = (row: Row) => 6 + 30 * Math.sqrt(row.share);
 
 function tipOf(row: Row): Tip {
   return {
@@ -48,6 +47,8 @@ function optionFor(
     ridge && ridge * 2,
   ]);
   const y = decades([...points.map((row) => row.flops_per_second), flops, flops && flops / 5]);
+  const largest = points.reduce((most, row) => Math.max(most, row.share), 0);
+  const sizeOf = (row: Row) => 5 + 21 * Math.sqrt(row.share / largest || 0);
   const corners = flops && bytes ? roof(flops, bytes, x, y) : [];
   const caption = (text: string, position: "top" | "left", offset: number[] = [0, 0]) => ({
     label: { show: true, formatter: () => text, position, offset, color: colors.text },
@@ -62,7 +63,7 @@ function optionFor(
     caption(formatFlopRate(flops), "left", [0, -10]),
   ];
   return {
-    grid: { left: 8, right: 24, top: 14, bottom: 22, outerBoundsMode: "same" },
+    grid: { left: 8, right: 24, top: 24, bottom: 4, outerBoundsMode: "same" },
     xAxis: {
       type: "log",
       min: x[0],
@@ -134,7 +135,7 @@ export function Plot({ data, selected }: { data: OpTable; selected: Row | undefi
             .map((label) => ({ label, color: categoryColor(label) }))}
         />
         <span class="note">
-          Area follows time.
+          Size follows time.
           {offPlot >= 0.0005 &&
             ` ${formatShare(offPlot)} of op time has no point: no FLOPs, unknown costs or folded rows.`}
         </span>

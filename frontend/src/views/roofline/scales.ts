@@ -8,7 +8,7 @@ export function decades(values: readonly (number | null | undefined)[]): Range {
     logs.reduce((a, b) => Math.min(a, b)),
     logs.reduce((a, b) => Math.max(a, b)),
   ];
-  return [10 ** Math.floor(low - 0.1), 10 ** Math.ceil(high + 0.1)];
+  return [10 ** Math.floor(low - 0.02), 10 ** Math.ceil(high + 0.02)];
 }
 
 /** The corners of the roof, from where it enters the plot to its right edge. */
