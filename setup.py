@@ -52,7 +52,8 @@ class BuildBundle(Step):
             raise SystemExit("error: building from git needs Node.js 20.19 or later, with npm")
         if not Path("node_modules").exists():
             subprocess.run([npm, "ci", "--no-audit", "--no-fund"], check=True)
-        subprocess.run([npm, "run", "build"], check=True)
+        shutil.rmtree(BUILT / "static", ignore_errors=True)
+        subprocess.run([npm, "run", "--silent", "build"], check=True)
 
 
 class BuildPython(build_py):
@@ -68,6 +69,10 @@ class BuildExtensions(build_ext):
         command = getattr(self.compiler, "compiler_so", None)
         if command and shutil.which(command[0]) is None:
             raise SystemExit(f"error: building needs a C compiler, and {command[0]} was not found")
+        made = cythonize(self.extensions, build_dir="build/cython", language_level=3, quiet=True)
+        for extension, translated in zip(self.extensions, made, strict=True):
+            extension.sources = translated.sources
+        self.parallel = True
         super().build_extensions()
 
 
@@ -75,9 +80,6 @@ class SourceDistribution(sdist):
     def run(self) -> None:
         self.run_command("build_bundle")
         super().run()
-
-    def make_release_tree(self, base_dir: str, files: list[str]) -> None:
-        super().make_release_tree(base_dir, [f for f in files if not f.startswith("build")])
 
 
 extensions = [
@@ -90,7 +92,7 @@ extensions = [
 ]
 
 setup(
-    ext_modules=cythonize(extensions, build_dir="build/cython", language_level=3, quiet=True),
+    ext_modules=extensions,
     cmdclass={
         "build_schemas": BuildSchemas,
         "build_bundle": BuildBundle,

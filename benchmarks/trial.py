@@ -29,6 +29,7 @@ XPROF_TOOLS = {
 
 
 def _import_ours() -> None:
+    importlib.import_module("numpy.ma")  # Arrow imports it on first use
     for layer in ("readers", "analyses", "findings", "store"):
         package = importlib.import_module(f"tb_tpu_profile.{layer}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
@@ -50,7 +51,7 @@ def last_event(view: str, path: str, module: str) -> Callable[[], object]:
     def click() -> object:
         profile = open_profile(path)
         count = answer(profile, "timeline", {})["event_count"]
-        return answer(profile, "timeline", {"id": count - 1}, "event")
+        return answer(profile, "timeline", {"event": count - 1}, "details")
 
     _import_ours()
     return click
@@ -61,6 +62,7 @@ def scan(view: str, path: str, module: str) -> Callable[[], object]:
     from tb_tpu_profile.readers.xplane import reader
     from tb_tpu_profile.store.sources import FileSource
 
+    _import_ours()
     return lambda: reader.read(FileSource(path, open(path, "rb"), os.path.getsize(path)))
 
 

@@ -23,7 +23,7 @@ def plane_properties(plane: Plane) -> Properties:
     names = plane.stat_names.of(stats.ids).to_pylist()
     texts = stats.text(plane.stat_names).to_pylist()
     numbers, is_integer = stats.numbers().tolist(), stats.is_integer
-    properties: Properties = {}
+    properties: Properties = {"plane_id": plane.fields.scalar(1)}
     for row, (name, text) in enumerate(zip(names, texts, strict=True)):
         if name is None or text is None:
             continue

@@ -93,7 +93,7 @@ def describe_kinds(source: Source, plane: Plane, keys: _xplane.Keys) -> PlaneKin
 def _stat_columns(stats: Stats, names: StatNames, owner_count: int) -> dict[str, pa.Array]:
     """A value per owner for each describing stat that any of them has."""
     slots = np.append(names.index_in(DESCRIBING_STATS), -1)[positions(names.ids, stats.ids)]
-    columns = {}
+    columns: dict[str, pa.Array] = {}
     for slot in np.flatnonzero(np.bincount(slots + 1)[1:]).tolist():
         name = DESCRIBING_STATS[slot]
         chosen = stats.take(np.flatnonzero(slots == slot))
