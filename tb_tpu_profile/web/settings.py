@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-# A URL, an absolute path or a drive letter: a colon in one of these does not end a name.
-_UNNAMED = re.compile(r"[a-zA-Z][\w+.-]*://|/|[a-zA-Z]:[\\/]")
+# A colon in a URL or in an absolute path does not end a name.
+_UNNAMED = re.compile(r"[a-zA-Z][\w+.-]*://|/")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def parse_logdir_spec(spec: str) -> dict[str, str]:
     """Items are `name:path` or `path`. Where names repeat, a number keeps their runs apart."""
     logdirs: dict[str, str] = {}
     for item in filter(None, spec.split(",")):
-        named = ":" in item and not _UNNAMED.match(item)
+        named = ":" in item and not _UNNAMED.match(item) and not os.path.splitdrive(item)[0]
         name, path = item.split(":", 1) if named else ("", item)
         prefix, repeat = name, 1
         while prefix in logdirs:

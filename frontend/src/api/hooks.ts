@@ -14,12 +14,13 @@ export interface Resource<T> {
 
 interface Outcome<T> extends Omit<Resource<T>, "loading"> {
   key: string;
+  url?: string;
   text?: string;
 }
 
-/** Follows `url` (null asks for nothing) and TensorBoard's reload button. */
-export function useApi<T>(url: string | null): Resource<T> {
-  const key = `${reloads.value} ${url}`;
+/** Follows `url` (null asks for nothing) and the reload button. A new `attempt` asks again. */
+export function useApi<T>(url: string | null, attempt = 0): Resource<T> {
+  const key = `${reloads.value} ${attempt} ${url}`;
   const [outcome, setOutcome] = useState<Outcome<T>>({ key: "" });
   const latest = useRef(outcome);
   latest.current = outcome;
@@ -30,11 +31,11 @@ export function useApi<T>(url: string | null): Resource<T> {
     const load = async (): Promise<Outcome<T>> => {
       const text = await (await request(url, { signal: controller.signal })).text();
       // The same answer stays the same object, so that a reload resets no chart or scroll bar.
-      if (text === latest.current.text) return { ...latest.current, key };
+      if (text === latest.current.text) return { ...latest.current, key, url };
       const data = JSON.parse(text);
       return typeof data?.unavailable === "string"
-        ? { key, text, unavailable: data.unavailable }
-        : { key, text, data };
+        ? { key, url, text, unavailable: data.unavailable }
+        : { key, url, text, data };
     };
     void load()
       .catch((error) => ({ key, error: messageOf(error) }))
@@ -44,9 +45,9 @@ export function useApi<T>(url: string | null): Resource<T> {
 
   if (url === null) return { loading: false };
   const { data, error, unavailable } = outcome;
-  return outcome.key === key
-    ? { data, error, unavailable, loading: false }
-    : { data, loading: true };
+  if (outcome.key === key) return { data, error, unavailable, loading: false };
+  // A reason that is only being checked again stays, or automatic reloads would make it blink.
+  return { data, unavailable: outcome.url === url ? unavailable : undefined, loading: true };
 }
 
 /** A view (`"ops"`) or one of its parts (`"ops/details"`) of the chosen run and hosts. */

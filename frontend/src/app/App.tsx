@@ -12,7 +12,8 @@ import { Welcome } from "./Welcome";
 export function App() {
   const [run, baseline] = [param("run"), param("baseline")];
   const settings = useApi<Server>("api/server");
-  const runs = useApi<RunEntry[]>("api/runs");
+  const [listings, setListings] = useState(0);
+  const runs = useApi<RunEntry[]>("api/runs", listings);
   const info = useApi<RunInfo>(run ? urlOf("api/run", selection()) : null);
   const [listShown, setListShown] = useState(true);
   const newest = runs.data?.[0]?.name;
@@ -43,7 +44,12 @@ export function App() {
 
   return (
     <>
-      <TopBar runs={runs} info={info} onMenu={() => setListShown(!listShown)} />
+      <TopBar
+        runs={runs}
+        info={info}
+        onBrowse={() => setListings(listings + 1)}
+        onMenu={() => setListShown(!listShown)}
+      />
       <div class="workspace">
         {run && listShown && <SideList current={view} busy={info.loading} />}
         <main data-view={run && view} data-run={run}>

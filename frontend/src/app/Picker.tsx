@@ -35,9 +35,10 @@ function List({ label, items, chosen, onPick, multiple, footer }: ListProps) {
       items.findIndex(({ value }) => chosen.includes(value)),
     );
   const [active, setActive] = useState(firstChosen);
-  const [rowHeight] = useState(() => (items.some((item) => item.note) ? 46 : 30));
+  const rowHeight = items.some((item) => item.note) ? 46 : 30;
   const rows = useVirtualRows(scroller, shown.length, rowHeight);
 
+  useLayoutEffect(() => rows.measure(), [rows, rowHeight]);
   useLayoutEffect(() => input.current?.focus(), []);
   useLayoutEffect(() => rows.scrollToIndex(active), [rows, active]);
 

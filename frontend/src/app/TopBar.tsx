@@ -45,9 +45,11 @@ interface TopBarProps {
   runs: Resource<RunEntry[]>;
   info: Resource<RunInfo>;
   onMenu: () => void;
+  /** A list of runs is opening, which is the moment to look for new ones. */
+  onBrowse: () => void;
 }
 
-export function TopBar({ runs, info, onMenu }: TopBarProps) {
+export function TopBar({ runs, info, onMenu, onBrowse }: TopBarProps) {
   const [run, baseline] = [param("run"), param("baseline")];
   const items = useMemo(() => runs.data?.map(runItem) ?? [], [runs.data]);
   const baselines = useMemo(
@@ -76,6 +78,7 @@ export function TopBar({ runs, info, onMenu }: TopBarProps) {
             items={items}
             chosen={[run]}
             onPick={(name) => navigate({ run: name })}
+            onOpen={onBrowse}
             footer={runs.error}
           />
           {(hosts.length > 1 || param("hosts")) && <HostPicker hosts={hosts} />}
@@ -85,6 +88,7 @@ export function TopBar({ runs, info, onMenu }: TopBarProps) {
             items={baselines}
             chosen={[baseline ?? ""]}
             onPick={pickBaseline}
+            onOpen={onBrowse}
           />
         </>
       ) : (

@@ -120,7 +120,7 @@ export function Grid<Row>(props: GridProps<Row>) {
         class={kind}
         title={title?.slice(0, TOOLTIP_CHARACTERS)}
       >
-        {share > 0 && (
+        {share > 0.005 && (
           <i class="cell-bar" style={{ "--share": share, background: column.barColor?.(row) }} />
         )}
         {at === 0 && tree?.lead(index)}

@@ -55,17 +55,16 @@ interface LoadedProps<T> {
 export function Loaded<T>({ resource, children }: LoadedProps<T>) {
   const { data, error, unavailable, loading } = resource;
   if (error !== undefined) return <Failure message={error} />;
-  if (unavailable !== undefined) {
-    return (
-      <Empty title="No data for this view">
-        <Prose text={unavailable} />
-      </Empty>
-    );
-  }
-  if (data === undefined) return loading ? <Loading /> : null;
+  if (data === undefined && unavailable === undefined) return loading ? <Loading /> : null;
   return (
     <>
-      {children(data)}
+      {data !== undefined ? (
+        children(data)
+      ) : (
+        <Empty title="No data for this view">
+          <Prose text={unavailable ?? ""} />
+        </Empty>
+      )}
       {loading && <div class="refreshing" aria-busy="true" />}
     </>
   );

@@ -1,5 +1,6 @@
 """The front end's own routes. They are private, and change with it."""
 
+import logging
 from typing import Any
 
 from tb_tpu_profile import __version__
@@ -30,8 +31,11 @@ def _runs(call: Call) -> list[dict[str, Any]]:
 def _why_unavailable(view: str, profile: StoredProfile) -> str | None:
     try:
         return why_unavailable(profile, view)
-    except (ProfileError, ImportError) as error:  # the other views may still work
+    except ProfileError as error:
         return str(error)
+    except Exception:  # a bug in one view must not cost the others; opening it will report it
+        logging.getLogger(__name__).exception("Could not tell whether %s has data", view)
+        return None
 
 
 def _run(call: Call) -> dict[str, Any]:

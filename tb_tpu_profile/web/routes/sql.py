@@ -1,11 +1,12 @@
 """The routes of the tab's SQL editor."""
 
+import importlib
 from decimal import Decimal
+from types import ModuleType
 from typing import Any
 
 import pyarrow as pa
 
-from tb_tpu_profile.api import sql
 from tb_tpu_profile.api.csv_text import to_csv
 from tb_tpu_profile.api.plain import rows_keeping_non_finite
 from tb_tpu_profile.web.messages import CSV, Reply
@@ -15,8 +16,13 @@ ROWS_SHOWN = 10_000
 _EXACT_IN_JAVASCRIPT = 2**53
 
 
+def _sql() -> ModuleType:
+    """Imported late: DuckDB would hold up the first view, and most visits never use it."""
+    return importlib.import_module("tb_tpu_profile.api.sql")
+
+
 def _result(call: Call) -> pa.Table:
-    return sql.query(call.selected_hosts(), call.required("query"))
+    return _sql().query(call.selected_hosts(), call.required("query"))
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -51,5 +57,5 @@ def _csv(call: Call) -> Reply:
 ROUTES = {
     "api/sql": Route(_rows),
     "api/sql/csv": Route(_csv),
-    "api/sql/schema": Route(lambda call: sql.describe()),
+    "api/sql/schema": Route(lambda call: _sql().describe()),
 }

@@ -43,15 +43,20 @@ TOOLS = {
 }
 
 
-def _profile(call: Call) -> StoredProfile:
+def _refuse_paths(call: Call) -> None:
     if call.params.keys() & {"session_path", "run_path"}:
         raise UsageError("Only runs in the log directory are served. Name one with `run`.")
+
+
+def _profile(call: Call) -> StoredProfile:
+    _refuse_paths(call)
     if re.search(r"(^|[/\\])\.\.([/\\]|$)|\0", call.required("run")):
         raise UsageError("Invalid run name.")
     return call.profile()
 
 
 def _runs(call: Call) -> list[str]:
+    _refuse_paths(call)
     return sorted((run.name for run in call.library.runs()), reverse=True)
 
 

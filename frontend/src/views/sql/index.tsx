@@ -1,6 +1,5 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { selection, urlOf, useApi } from "../../api";
-import { reload } from "../../app/frame";
 import { param, setParams } from "../../app/state";
 import { Button, Callout, Loaded, Select, Spacer, Split, Toolbar } from "../../widgets";
 import { Editor } from "./Editor";
@@ -19,11 +18,12 @@ export default function Sql() {
   const query = param("query") ?? EXAMPLES[0]?.query ?? "";
   const [draft, setDraft] = useState(query);
   useLayoutEffect(() => setDraft(query), [query]);
+  const [attempt, setAttempt] = useState(0);
   const input = useRef<HTMLTextAreaElement>(null);
-  const result = useApi<Result>(urlOf("api/sql", { ...selection(), query }));
+  const result = useApi<Result>(urlOf("api/sql", { ...selection(), query }), attempt);
 
   const run = (text: string) => {
-    if (text === query) reload();
+    if (text === query) setAttempt(attempt + 1);
     else if (text.trim()) setParams({ query: text }, { push: true });
   };
   const insert = (name: string) => {

@@ -1,0 +1,73 @@
+"""Every view of every run shows content or says why not; and each is accessible on a laptop."""
+
+import pytest
+
+from tests.support.hlo import small_model
+from tests.support.shared import CORPUS, FIXTURES, needs_corpus
+from tests.support.tensorboard import TensorBoard
+from tests.support.tpu_training import Training
+
+# A view's own text, apart from its controls; a canvas counts once something is painted on it.
+_OUTCOME = """() => {
+  const main = document.querySelector("main");
+  const painted = (canvas) => canvas.width > 0 && canvas.height > 0 &&
+    canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data.some(Boolean);
+  const controls = [...main.querySelectorAll(".toolbar, h1")].map((part) => part.innerText);
+  const text = controls.reduce((rest, part) => rest.replace(part, ""), main.innerText).trim();
+  return {
+    error: main.querySelector("[data-state=error]")?.innerText,
+    blank: text.length < 20 && ![...main.querySelectorAll("canvas")].some(painted),
+    missing: text.startsWith("No such view"),
+    slip: text.match(/.{0,30}(\\bundefined\\b|\\[object Object|NaN ?(%|[pnµm]?s\\b|.?i?B\\b))/)?.[0],
+    tooWide: [main, ...main.querySelectorAll(".page")].some((e) => e.scrollWidth > e.clientWidth + 1),
+  };
+}"""
+
+
+def view_names(server):
+    return [view["name"] for view in server.get("api/server").json()["views"]] + ["compare", "sql"]
+
+
+def faults_of(tab, **state):
+    outcome = tab.open(**state).frame.evaluate(_OUTCOME)
+    faults = [f"{kind}: {found}" for kind, found in outcome.items() if found] + tab.problems
+    tab.problems.clear()
+    return [f"{state['run']} {state['view']}: {fault}" for fault in faults]
+
+
+@pytest.fixture(scope="module")
+def corpus_server():
+    with TensorBoard("--logdir", CORPUS) as server:
+        yield server
+
+
+@needs_corpus
+@pytest.mark.timeout(1200)
+def test_real_profiles(new_tab, corpus_server):
+    tab = new_tab(corpus_server.url, width=1280, height=720)
+    runs, views = corpus_server.get("runs").json(), view_names(corpus_server)
+    assert len(runs) > 20
+    faults = []
+    for run in runs:
+        for view in views:
+            found = faults_of(tab, run=run, view=view)
+            if run.startswith("damaged-"):  # an error that names the file is the right answer
+                found = [f for f in found if ".xplane.pb" not in f and "status of 500" not in f]
+            faults += found
+    assert not faults, "\n".join(faults)
+
+
+def test_accessible_and_within_a_small_screen_in_both_themes(new_tab, server, logdir, add_run):
+    hlo = {"jit_f(1)": small_model().bytes()}
+    Training(hosts=2, hlo=hlo, infeed_ps=2 * 10**9).save(logdir / "every")
+    Training().save(logdir / "every", "base")
+    traced = add_run(FIXTURES / "tensor_tracer" / "history", "every-traced")
+    tab = new_tab(server.url, width=1280, height=720)
+    faults = []
+    for view in view_names(server):
+        run = traced if view == "tensor-tracer" else "every/run"
+        faults += faults_of(tab, run=run, view=view, baseline="every/base")
+        for dark in (False, True):
+            found = tab.set_dark(dark).serious_accessibility_findings()
+            faults += [f"{view}{' (dark)' * dark}: {finding}" for finding in found]
+    assert not faults, "\n".join(faults)

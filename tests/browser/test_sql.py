@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.tpu_training import Training
+
+
+@pytest.fixture(scope="module")
+def run(server, logdir):
+    Training().save(logdir / "sql")
+    return "sql/run"
+
+
+def ask(tab, query):
+    editor = tab.main.get_by_role("textbox", name="Query")
+    editor.fill(query)
+    editor.press("Control+Enter")
+    return tab.settle()
+
+
+def test_examples_schema_errors_and_links(tab, run):
+    tab.open(run=run, view="sql")
+    tab.main.get_by_role("textbox", name="Query").fill("SELECT ")
+    tab.main.get_by_role("complementary").get_by_role("button", name="self_ps").first.click()
+    expect(tab.main.get_by_role("textbox", name="Query")).to_have_value("SELECT self_ps")
+
+    ask(tab, "SELECT absent FROM events")
+    expect(tab.main.get_by_role("alert")).to_contain_text("absent")
+    tab.forgive("Failed to load resource")
+
+    tab.main.get_by_label("Example").select_option(label="The longest events")
+    first = tab.settle().main.get_by_role("row").nth(1)
+    event, name = first.get_by_role("gridcell").all_inner_texts()[1:3]
+    first.get_by_role("link", name="Timeline").click()
+    assert tab.settle(view="timeline").state()["event"] == event
+    expect(tab.main).to_contain_text(name)
+
+
+def test_a_long_result_scrolls_sorts_filters_and_is_saved_whole(tab, run):
+    query = "SELECT '=row' || range AS name, range * 1000 AS time_ps FROM range(12000)"
+    tab.open(run=run, view="sql", query=query)
+    expect(tab.main).to_contain_text("first 10,000 of 12,000 rows")
+    rows = tab.main.get_by_role("row")
+    assert rows.count() < 60
+    tab.main.get_by_role("grid").evaluate("grid => { grid.scrollTop = grid.scrollHeight }")
+    expect(rows.last).to_have_text("=row999910 µs")
+
+    tab.main.get_by_role("searchbox", name="Filter").fill("row123")
+    tab.main.get_by_role("button", name="time_ps").click()
+    tab.main.get_by_label("Show units").uncheck()
+    expect(tab.main).to_contain_text("11 of 10,000 rows")
+    expect(rows.nth(1)).to_have_text("=row12391239000")
+
+    with tab.page.expect_download() as download:
+        tab.main.get_by_role("button", name="CSV").click()
+    lines = Path(download.value.path()).read_text().splitlines()
+    assert (lines[:2], len(lines)) == (["name,time_ps", "'=row0,0"], 12001)

@@ -1,0 +1,63 @@
+import gzip
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from tests.support.tensorboard import TensorBoard
+from tests.support.tpu_training import Training
+
+
+@pytest.fixture
+def server(tmp_path):
+    Training().save(tmp_path)
+    with TensorBoard("--logdir", tmp_path) as started:
+        yield started
+
+
+def save_slow_run(logdir):
+    folder = logdir / "plugins" / "profile" / "slow"
+    folder.mkdir()
+    event = b'{"ph":"X","pid":1,"tid":1,"name":"e","ts":%d,"dur":1}'
+    block = b",".join(event % (2 * i) for i in range(20_000))
+    with gzip.open(folder / "host.trace.json.gz", "wb", compresslevel=1) as file:
+        file.write(b'{"traceEvents":[' + b",".join([block] * 100) + b"]}")
+
+
+def test_killing_the_worker_during_a_read_gives_a_message_and_then_a_new_worker(server, tmp_path):
+    save_slow_run(tmp_path)
+    assert server.get("api/view/ops", run="run").status == 200
+    (first,) = server.workers()
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(server.get, "api/view/timeline", run="slow")
+        while not server.get("api/progress", run="slow").json():
+            assert not reading.done(), "the read showed no progress"
+            time.sleep(0.005)
+        first.kill()
+        answer = reading.result()
+    assert answer.status == 503
+    assert "was killed" in answer.text
+    assert "unavailable" not in server.get("api/view/ops", run="run").json()
+    (second,) = server.workers()
+    assert second.pid != first.pid
+
+
+def test_the_worker_starts_with_the_tab_and_ends_with_tensorboard(server):
+    assert server.workers() == []
+    assert server.get("index.js").status == 200
+    (worker,) = server.workers()
+    assert server.get("runs").json() == ["run"]
+    server.process.kill()
+    server.process.wait()
+    deadline = time.monotonic() + 30
+    while is_running(worker):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE  # a container may have nobody to reap it
+    except psutil.NoSuchProcess:
+        return False
