@@ -90,6 +90,22 @@ def test_a_fault_downstream_of_one_that_has_passed_is_independent(tmp_path):
     assert [(o["step"], o["tensor"]) for o in view["origins"]] == [(1, "b:0"), (3, "c:0")]
 
 
+@pytest.mark.parametrize(("bad_from", "origins"), [(2, ["b:0"]), (3, ["b:0", "c:0"])])
+def test_a_variable_carries_a_fault_unless_a_clean_step_follows(tmp_path, bad_from, origins):
+    ops = {
+        **CHAIN,
+        "w": ("VarHandleOp",),
+        "handle": ("Identity", "w"),
+        "update": ("ResourceApplyAdam", "handle", "b"),
+        "read": ("ReadVariableOp", "w"),
+        "c": ("MatMul", "read", "a"),
+    }
+    values = np.ones((5, 1, 3, 1))
+    values[1, 0, 1] = values[bad_from:, 0, 2] = NAN
+    view = view_of(save_values(save_report(tmp_path, ops, "abc"), values))
+    assert [origin["tensor"] for origin in view["origins"]] == origins
+
+
 def test_vanishing_is_not_noise_or_growth_from_zero(tmp_path):
     steps = np.arange(40.0)
     values = np.stack([0.5**steps, 1 + steps % 7, np.maximum(steps - 20, 0)], axis=1)

@@ -157,7 +157,7 @@ def test_the_heat_map_is_searched_by_name_or_type_and_merges_steps():
     [row] = [row for row in found["rows"] if row["tensor"] == "attention/scale:0"]
     assert (found["first_steps"], found["last_steps"]) == ([0, 5], [4, 9])
     assert row["states"] == [1, 5]
-    assert row["values"][0] == pytest.approx(1.5**-0.5)
+    assert row["values"][0] == pytest.approx(1.5**-0.5, rel=1e-5)
     everything = part("summary", "heat-map", rows=256)["rows"]
     window = part("summary", "heat-map", first_row=3, rows=2, reveal=everything[9]["tensor"])
     assert (window["rows"], window["revealed_row"]) == (everything[3:5], 9)

@@ -1,4 +1,4 @@
-"""Output of TensorFlow 2.22, 2.3 and 1.15, against tensors recomputed with NumPy."""
+"""Output of TensorFlow 2.22 and 1.15, against tensors recomputed with NumPy."""
 
 import json
 
@@ -39,8 +39,6 @@ def test_values_match(case):
     assert len(known) > len(rows) * 0.7
     for row in known:
         elements = expected[row["step"]][row["tensor"]]
-        if row["signature"] in ("max", "min") and np.isnan(elements).any():
-            continue  # older releases of TensorFlow skip a NaN here
         with np.errstate(invalid="ignore"):
             value = SIGNATURES[row["signature"]](elements)
         assert row["value"] == pytest.approx(value, rel=1e-4, abs=1e-6, nan_ok=True), row

@@ -1,5 +1,7 @@
 """From a request's options to a trace, a record, a core and a signature."""
 
+from pathlib import PurePath
+
 import numpy as np
 
 from tb_tpu_profile.analyses.tensor_tracer.cells import State
@@ -18,7 +20,11 @@ NO_TRACE = (
 
 
 def no_trace(profile: Profile) -> str:
-    failures = [n for n in profile.shared.notices if "trace" in n.file or "tracer" in n.message]
+    failures = [
+        notice
+        for notice in profile.shared.notices
+        if "trace" in f"{PurePath(notice.file).name} {notice.message}".lower()
+    ]
     if not failures:
         return NO_TRACE
     return " ".join(

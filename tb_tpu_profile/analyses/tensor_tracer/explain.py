@@ -10,6 +10,7 @@ from tb_tpu_profile.analyses.tensor_tracer.origins import Start, find_starts
 from tb_tpu_profile.analyses.tensor_tracer.pairing import traces
 from tb_tpu_profile.analyses.tensor_tracer.reasons import why_untraced
 from tb_tpu_profile.analyses.tensor_tracer.trace import Trace
+from tb_tpu_profile.model.columns import Ints, Mask
 from tb_tpu_profile.model.profile import Profile, remembered
 
 MOST_ORIGINS = 20  # per trace
@@ -52,10 +53,10 @@ def origins_of(profile: Profile, trace: Trace) -> tuple[list[Origin], int]:
     starts = find_starts(trace)
     shown = starts[:MOST_ORIGINS]
     below = _descendants(trace, shown)
-    return [_origin(trace, s, below >> at & 1 > 0) for at, s in enumerate(shown)], len(starts)
+    return [_origin(trace, s, (below >> at & 1) > 0) for at, s in enumerate(shown)], len(starts)
 
 
-def _descendants(trace: Trace, starts: list[Start]) -> Any:
+def _descendants(trace: Trace, starts: list[Start]) -> Ints:
     """For each column, bit i says whether it lies downstream of `starts[i]`."""
     report = trace.report
     below = np.zeros(len(trace.tensors), np.int64)
@@ -65,8 +66,9 @@ def _descendants(trace: Trace, starts: list[Start]) -> Any:
             reached[trace.in_report[start.column]] = 1 << at
         else:  # with no graph, whatever runs later may be downstream
             below[trace.rank > trace.rank[start.column]] |= 1 << at
-    for op in report.order if report and starts else ():
-        assert report
+    if report is None or not starts:
+        return below
+    for op in report.order:
         above = 0
         for tensor in report.earlier_inputs(op):
             above |= reached[tensor]
@@ -77,7 +79,7 @@ def _descendants(trace: Trace, starts: list[Start]) -> Any:
     return below
 
 
-def _origin(trace: Trace, start: Start, below: Any) -> Origin:
+def _origin(trace: Trace, start: Start, below: Mask) -> Origin:
     record, column, core = start.record, start.column, start.cores[0]
     spread = trace.order[(below & trace.bad(record).any(axis=0))[trace.order]]
     nans = np.flatnonzero((trace.states[record:, :, column] == State.NAN).any(axis=1))

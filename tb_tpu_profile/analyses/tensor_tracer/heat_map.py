@@ -1,5 +1,6 @@
 """The part of the tensors-by-steps grid that is on screen. Its size follows the screen's."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -118,6 +119,5 @@ def _typical(trace: Trace, columns: Ints, signature: int) -> list[float | None]:
 
 
 def finite_list(values: Values) -> list[float | None]:
-    cells = values.astype(object)
-    cells[~np.isfinite(values)] = None
-    return cells.tolist()
+    """To six digits, which halves the reply."""
+    return [float(f"{value:.6g}") if math.isfinite(value) else None for value in values.tolist()]

@@ -4,6 +4,8 @@ Each tensor's bad cells are the bits of one integer, so a single pass over the g
 step and core.
 """
 
+import functools
+import operator
 import re
 from typing import NamedTuple
 
@@ -32,14 +34,17 @@ def find_starts(trace: Trace) -> list[Start]:
     After the first, a start must be independent: not a variable that an earlier one poisoned.
     """
     bad = _bad_bits(trace)
-    records, cores = len(trace.steps), len(trace.cores)
+    cores = len(trace.cores)
     report = trace.report
     own: dict[int, int] = {}
     if report and bad:
         own = _without_ancestors(trace, report, bad)
-        for column, last in _poisoned(trace, report, bad).items():
+        # After a clean step the variables are sound, as when loss scaling skips an update.
+        after_bad = _on_every_core(trace, functools.reduce(operator.or_, bad.values())) << cores
+        for column, record in _poisoned(trace, report, bad).items():
             if column in own:
-                own[column] &= (1 << (last + 1) * cores) - 1
+                later = (record + 1) * cores
+                own[column] &= ~(after_bad >> later << later)
     # A tensor that has no place in a graph is known to be a start only if nothing came before it.
     if unplaced := [column for column in bad if trace.in_report[column] < 0]:
         first = min(bad, key=lambda c: (_lowest(bad[c]) // cores, trace.rank[c]))
@@ -47,7 +52,8 @@ def find_starts(trace: Trace) -> list[Start]:
             own[first] = bad[first]
     starts = []
     for column, bits in own.items():
-        if bits and (record := _lowest(bits) // cores) < records:
+        if bits:
+            record = _lowest(bits) // cores
             there = bits >> record * cores & (1 << cores) - 1
             starts.append(Start(record, column, [c for c in range(cores) if there >> c & 1]))
     return sorted(starts, key=lambda start: (start.record, trace.rank[start.column]))
@@ -72,20 +78,24 @@ def _bad_bits(trace: Trace) -> dict[int, int]:
     return bits
 
 
+def _on_every_core(trace: Trace, bits: int) -> int:
+    """Sets all of a record's bits if any is set."""
+    records, cores = len(trace.steps), len(trace.cores)
+    packed = np.frombuffer(bits.to_bytes(records * cores // 8 + 1, "little"), np.uint8)
+    cells = np.unpackbits(packed, count=records * cores, bitorder="little").reshape(records, cores)
+    spread = np.packbits(np.repeat(cells.any(axis=1), cores), bitorder="little")
+    return int.from_bytes(spread.tobytes(), "little")
+
+
 def _without_ancestors(trace: Trace, report: Report, bad: dict[int, int]) -> dict[int, int]:
-    cores = len(trace.cores)
-    first_cores = ((1 << len(trace.steps) * cores) - 1) // ((1 << cores) - 1)
     tainted = [0] * len(report.tensor_names)
     own = {}
     for op in report.order:
         above = 0
         for tensor in report.earlier_inputs(op):
             above |= tainted[tensor]
-        if above and cores > 1 and _COLLECTIVE.search(report.op_types[op]):
-            any_core = 0
-            for core in range(cores):
-                any_core |= above >> core & first_cores
-            above = any_core * ((1 << cores) - 1)
+        if above and _COLLECTIVE.search(report.op_types[op]):
+            above = _on_every_core(trace, above)
         for tensor in report.outputs[op]:
             column = trace.columns.get(tensor, -1)
             tainted[tensor] = above

@@ -25,6 +25,7 @@ import {
   columnOfStep,
   levelColor,
   type Range,
+  roundSteps,
   type Scale,
   STATES,
   stepsText,
@@ -178,22 +179,21 @@ export function HeatMap({ trace, options }: Props) {
 
 function Ticks({ viewport, width }: { viewport: Viewport; width: number }) {
   const cell = width / viewport.first_steps.length;
-  const every = Math.ceil(TICK_WIDTH / cell);
+  const roomy = cell >= TICK_WIDTH;
+  const ticks = roomy
+    ? viewport.first_steps.map((step, column) => ({ step, column }))
+    : roundSteps(viewport, Math.floor(width / TICK_WIDTH));
   return (
     <>
-      {viewport.first_steps.map(
-        (step, column) =>
-          column % every === 0 &&
-          column * cell + Math.min(cell * every, TICK_WIDTH) <= width + 1 && (
-            <span
-              key={viewport.records[column]}
-              class={every === 1 ? "centred" : ""}
-              style={{ left: `${column * cell}px`, width: `${Math.max(cell, TICK_WIDTH)}px` }}
-            >
-              {step}
-            </span>
-          ),
-      )}
+      {ticks.map(({ step, column }) => (
+        <span
+          key={column}
+          class={roomy ? "centred" : ""}
+          style={{ left: `${column * cell}px`, width: roomy ? `${cell}px` : undefined }}
+        >
+          {step}
+        </span>
+      ))}
     </>
   );
 }

@@ -64,7 +64,14 @@ export function ReportPage({ trace, report }: { trace: Trace; report: Report }) 
             <p class="note">The report lists none.</p>
           )}
           <h3>Skipped</h3>
-          <Facts rows={report.untraced.map(({ why, count }) => [why, formatCount(count)])} />
+          <ul class="tracer-list tight" aria-label="Skipped">
+            {report.untraced.map(({ why, count }) => (
+              <li key={why} class="tracer-pair">
+                <span>{why}</span>
+                <span>{formatCount(count)}</span>
+              </li>
+            ))}
+          </ul>
           {report.cycles.length > 0 && <h3>Cycles that are not while loops</h3>}
           {report.cycles.map((cycle) => (
             <code key={cycle.join()}>{[...cycle, cycle[0]].join(" → ")}</code>

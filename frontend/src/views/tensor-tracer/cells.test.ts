@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { cellText, columnOfStep, level, zoomed } from "./cells";
+import { cellText, columnOfStep, level, roundSteps, zoomed } from "./cells";
 import { FINITE, NAN, UNWRITTEN } from "./types";
 
 test("a colour follows the change against the tensor's median, or the size", () => {
@@ -20,6 +20,14 @@ test("a cell that was never written shows no number", () => {
 test("a step is found in the column that covers it", () => {
   const buckets = { signature: "", records: [0, 5, 10], first_steps: [0, 5], last_steps: [4, 9] };
   expect([4, 5, 10, undefined].map((step) => columnOfStep(buckets, step))).toEqual([0, 1, -1, -1]);
+});
+
+test("ticks fall on round steps", () => {
+  const first_steps = Array.from({ length: 100 }, (_, column) => 7 * column);
+  const last_steps = first_steps.map((first) => first + 6);
+  const ticks = roundSteps({ signature: "", records: [], first_steps, last_steps }, 5);
+  expect(ticks.map(({ step }) => step)).toEqual([0, 200, 400, 600]);
+  expect(ticks[1]?.column).toBe(28);
 });
 
 test("zooming stays inside the records and goes the way that was asked", () => {

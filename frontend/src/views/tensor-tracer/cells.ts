@@ -47,6 +47,22 @@ export function columnOfStep({ first_steps, last_steps }: Buckets, step: number 
   return first_steps.findIndex((first, at) => first <= step && step <= (last_steps[at] ?? first));
 }
 
+/** About `most` ticks, on round steps where the columns hold any. Steps may repeat or jump. */
+export function roundSteps({ first_steps, last_steps }: Buckets, most: number) {
+  const span = Math.max(...last_steps) - Math.min(...first_steps);
+  const power = 10 ** Math.floor(Math.log10(Math.max(1, span / most)));
+  const unit = power * ([1, 2, 5].find((times) => times * power * most > span) ?? 10);
+  const apart = Math.max(1, (0.8 * first_steps.length) / most);
+  const ticks: { step: number; column: number }[] = [];
+  first_steps.forEach((first, column) => {
+    const round = Math.floor((last_steps[column] ?? first) / unit) * unit;
+    const fresh = column === 0 || round > (last_steps[column - 1] ?? first);
+    const room = column - (ticks.at(-1)?.column ?? -apart) >= apart;
+    if (fresh && room) ticks.push({ step: Math.max(round, first), column });
+  });
+  return ticks;
+}
+
 export type Range = readonly [first: number, end: number];
 
 /** Scales a range of records about the point `at` (0 to 1), keeping it inside `0..count`. */

@@ -45,7 +45,7 @@ export function Why({ skipped }: { skipped: Skipped }) {
       {skipped.flag && (
         <>
           {" "}
-          Include it with <code>{skipped.flag}</code>
+          Include it with <code class="tracer-flag">{skipped.flag}</code>
         </>
       )}
     </span>
