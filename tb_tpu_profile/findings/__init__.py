@@ -1,1 +1,1 @@
-"""Rules that say what to fix, one module each."""
+"""What to fix: the rules, their ranking, and the verdict."""

@@ -1,0 +1,42 @@
+"""What a rule returns. In all text, `backticks` mark the user's own names."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Severity = Literal["info", "warning", "critical"]
+Unit = Literal["time", "share", "count", "bytes", "bytes/s", "flop/s", "text"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    label: str
+    value: float | str | None
+    unit: Unit = "time"  # times are picoseconds, shares are fractions of 1
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    subject: str  # the function, annotation, op, step or tensor, without backticks
+    summary: str  # one sentence; the first finding's is the verdict
+    remedy: str
+    recoverable_ps: int | None = None  # per step; always an estimate
+    evidence: Sequence[Evidence] = ()
+    link: Mapping[str, Any] | None = None
+    # Rules that would report the same lost time again, with a vaguer cause.
+    explains: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Passed:
+    summary: str
+
+
+@dataclass(frozen=True)
+class NotChecked:
+    reason: str
+
+
+Outcome = Sequence[Finding] | Passed | NotChecked

@@ -1,0 +1,76 @@
+"""Runs the rules, keeps one finding per cause, and puts the most valuable first."""
+
+import logging
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from tb_tpu_profile.findings.finding import Finding, NotChecked, Outcome, Passed
+from tb_tpu_profile.findings.registry import RULES, Rule
+from tb_tpu_profile.model.columns import table_of_rows
+from tb_tpu_profile.model.errors import ProfileError
+from tb_tpu_profile.model.profile import Profile, remembered
+
+FINDINGS = pa.schema(
+    [
+        ("rank", pa.int64()),
+        ("rule", pa.string()),
+        ("severity", pa.string()),
+        ("subject", pa.string()),
+        ("summary", pa.string()),
+        ("recoverable_ps", pa.int64()),
+        ("remedy", pa.string()),
+    ]
+)
+# What a rule raises when it meets data that its author did not foresee.
+_MISTAKES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, pa.ArrowException)
+
+
+@dataclass(frozen=True)
+class Review:
+    findings: list[Finding]
+    passed: list[tuple[Rule, str]]
+    not_checked: list[tuple[Rule, str]]
+    failed: list[tuple[Rule, str]]
+
+
+@remembered
+def review(profile: Profile) -> Review:
+    done = Review([], [], [], [])
+    found: list[Finding] = []
+    for rule in RULES:
+        try:
+            outcome: Outcome = rule.check(profile)
+        except ProfileError as error:
+            done.failed.append((rule, str(error)))
+        except _MISTAKES as error:
+            logging.getLogger(__name__).exception("The rule %s failed", rule.id)
+            done.failed.append((rule, f"{type(error).__name__}: {error}"))
+        else:
+            if isinstance(outcome, Passed):
+                done.passed.append((rule, outcome.summary))
+            elif isinstance(outcome, NotChecked):
+                done.not_checked.append((rule, outcome.reason))
+            else:
+                found.extend(outcome)
+    done.findings.extend(ranked(found))
+    return done
+
+
+def ranked(found: list[Finding]) -> list[Finding]:
+    explained = {rule for finding in found for rule in finding.explains}
+    return sorted((finding for finding in found if finding.rule not in explained), key=_urgency)
+
+
+def _urgency(finding: Finding) -> tuple[bool, bool, int]:
+    # Wrong results and crashes have no time to recover, yet matter more than any that has.
+    ruins_the_job = finding.severity == "critical" and finding.recoverable_ps is None
+    return not ruins_the_job, finding.severity == "info", -(finding.recoverable_ps or 0)
+
+
+def findings_table(profile: Profile) -> pa.Table:
+    rows = [
+        {"rank": rank, **{name: getattr(finding, name) for name in FINDINGS.names[1:]}}
+        for rank, finding in enumerate(review(profile).findings, 1)
+    ]
+    return table_of_rows(FINDINGS, rows)

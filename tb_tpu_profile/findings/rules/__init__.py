@@ -1,0 +1,1 @@
+"""One module per rule, each with `check(profile) -> Outcome`."""

@@ -1,0 +1,3 @@
+"""The per-host summaries that only the rules need."""
+
+SUMMARIES = ()
