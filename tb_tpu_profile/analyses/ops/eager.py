@@ -19,7 +19,7 @@ def ran_eagerly(recording: Recording, rows: Ints) -> Mask:
     waiting = np.flatnonzero(stated < 0)
     around = rows[waiting]
     while len(waiting):
-        around = parent[around]
+        around = parent[around].astype(np.int64)
         waiting, around = waiting[around >= 0], around[around >= 0]
         kind = recording.kind[around]
         eager[waiting[is_op_call[kind]]] = True

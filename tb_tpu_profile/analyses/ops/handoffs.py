@@ -34,17 +34,25 @@ def _late_markers(events: OpEvents) -> tuple[Ints, Ints]:
     """Op runs, and their markers, for the markers that do not directly follow their run."""
     recording = events.recording
     produced, consumed = recording.stat("_p"), recording.stat("_c")
-    is_marker = recording.kinds_matching("^end: ")[recording.kind[consumed.events]]
-    markers, ids = consumed.events[is_marker], consumed.values[is_marker]
-    late = produced.at(markers - 1, ids + 1) != ids
-    markers, ids = markers[late], ids[late]
-    if not len(markers):
-        return np.empty(0, np.int64), np.empty(0, np.int64)
+    is_marker = recording.kinds_matching("^end: ")
+    late = []
+    for track in events.tracks:
+        rows, ids = consumed.within(track)
+        marked = is_marker[recording.kind[rows]]
+        rows, ids = rows[marked], ids[marked]
+        apart = produced.within(track).at(rows - 1, ids + 1) != ids
+        late.append((rows[apart], ids[apart]))
+    markers, ids = (np.concatenate(column) for column in zip(*late, strict=True))
     order = np.argsort(ids)
-    found = order[np.searchsorted(ids[order], produced.values).clip(max=len(ids) - 1)]
-    matched = np.flatnonzero(ids[found] == produced.values)
-    matched = matched[events.op_of(produced.events[matched]) >= 0]
-    return produced.events[matched].astype(np.int64), markers[found[matched]].astype(np.int64)
+    markers, ids = markers[order].astype(np.int64), ids[order]
+    runs, found = [markers[:0]], [markers[:0]]
+    for rows, offered in map(produced.within, events.tracks if len(ids) else []):
+        at = np.searchsorted(ids, offered).clip(max=len(ids) - 1)
+        matched = np.flatnonzero(ids[at] == offered)
+        matched = matched[events.op_of(rows[matched]) >= 0]
+        runs.append(rows[matched])
+        found.append(markers[at[matched]])
+    return np.concatenate(runs), np.concatenate(found)
 
 
 def _finish_times(events: OpEvents, markers: Ints, not_before: Ints) -> Ints:

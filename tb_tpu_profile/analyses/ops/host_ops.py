@@ -41,9 +41,8 @@ def _host_ops(host: Host) -> tuple[pa.Table, pa.Table]:
     rows = _on_threads(recording, recording.rows_of(to_numpy(name.is_valid())))
     if not len(rows):
         return FRAMEWORK_OPS.empty_table(), OP_WINDOWS.empty_table()
-    start, duration, kind = (
-        column[rows] for column in (recording.start_ps, recording.duration_ps, recording.kind)
-    )
+    start, duration = recording.start_ps[rows], recording.duration_ps[rows]
+    kind = recording.kind[rows]
     bounds = np.unique(np.searchsorted(rows, recording.track_bounds))
     self_ps = Nesting(start, duration, bounds).self_ps
     count = len(recording.kinds)

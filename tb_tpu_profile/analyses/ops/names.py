@@ -1,12 +1,14 @@
 """What the names of framework ops say: type, scopes, layer and direction. All work on columns."""
 
+from typing import TypeAlias
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tb_tpu_profile.model.columns import Mask, to_numpy
 
-Texts = pa.Array | pa.ChunkedArray
+Texts: TypeAlias = pa.Array | pa.ChunkedArray
 
 FORWARD, BACKWARD, OTHER = "forward", "backward", "other"
 
@@ -84,8 +86,11 @@ def split_tf_op(texts: Texts) -> tuple[pa.Array, pa.Array]:
     Unlike `parse_tf_op` this splits at the last colon, since PyTorch's scopes contain `aten::`.
     """
     whole = _plain(texts)
-    scope, stated = _groups(whole, r"(?s)^(?P<scope>(?:.*[^:])?):(?P<type>[^:/]*)$")
-    return blank_as_null(pc.coalesce(scope, whole)), blank_as_null(stated)
+    untyped = pc.ends_with(whole, ":")  # JAX's usual form, which needs no pattern
+    pattern = r"(?s)^(?P<scope>(?:.*[^:])?):(?P<type>[^:/]*)$"
+    scope, stated = _groups(pc.if_else(untyped, _NO_TEXT, whole), pattern)
+    scope = pc.if_else(untyped, pc.utf8_rtrim(whole, ":"), pc.coalesce(scope, whole))
+    return blank_as_null(scope), blank_as_null(stated)
 
 
 def op_types(scopes: Texts, stated: Texts) -> pa.Array:

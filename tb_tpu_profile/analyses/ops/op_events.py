@@ -20,6 +20,7 @@ from tb_tpu_profile.model.nesting import Nesting
 from tb_tpu_profile.model.profile import Host, remembered
 from tb_tpu_profile.model.recording import Recording, Stat
 from tb_tpu_profile.model.tracks import Role, Track
+from tb_tpu_profile.native import _nesting
 
 # Why some device time belongs to no op.
 COMMAND_BUFFERS = "kernels inside command buffers"
@@ -45,13 +46,10 @@ class Runs:
         """Less the ops inside it, as in a loop. Kernels contain nothing, even if they overlap."""
         if self.track.role is Role.STREAM:
             return self.duration_ps
-        start, duration = self.start_ps, self.duration_ps
-        if not in_nesting_order(start, duration):  # by the device's clock, the order can differ
-            order = np.lexsort((-duration, start))
-            self_ps = np.empty_like(duration)
-            self_ps[order] = Nesting(start[order], duration[order]).self_ps
-            return self_ps
-        return Nesting(start, duration).self_ps
+        order = nesting_order(self.start_ps, self.duration_ps)
+        self_ps = np.empty_like(self.duration_ps)
+        self_ps[order] = Nesting(self.start_ps[order], self.duration_ps[order]).self_ps
+        return self_ps
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,8 @@ class OpEvents:
     def runs_on(self, track: Track) -> Runs:
         recording = self.recording
         if self.hardware == "CPU":
-            rows = np.flatnonzero((self.op_of_kind >= 0)[recording.kind[track.rows]])
+            is_op = (self.op_of_kind >= 0).view(np.uint8)
+            rows = _nesting.rows_of_kinds(recording.kind[track.rows], is_op)
             rows += track.first
             spans = recording.start_ps[rows], recording.duration_ps[rows]
         else:
@@ -90,10 +89,10 @@ class OpEvents:
         return (runs for runs in map(self.runs_on, self.tracks) if len(runs.rows))
 
 
-def in_nesting_order(start: Ints, duration: Ints) -> bool:
-    doubtful = np.flatnonzero(start[1:] <= start[:-1])
-    tied = start[doubtful + 1] == start[doubtful]
-    return bool((tied & (duration[doubtful + 1] <= duration[doubtful])).all())
+def nesting_order(start: Ints, duration: Ints) -> Ints | slice:
+    """By start, the longer first. By a TPU's own clock, that is not always the track's order."""
+    unsorted, _, _ = _nesting.check_order(start, duration, np.array([0, len(start)]))
+    return np.lexsort((-duration, start)) if unsorted[0] else slice(None)
 
 
 def device_spans(recording: Recording, track: Track) -> tuple[Ints, Ints]:
@@ -102,7 +101,8 @@ def device_spans(recording: Recording, track: Track) -> tuple[Ints, Ints]:
     offsets = recording.stat("device_offset_ps").within(track)
     durations = recording.stat("device_duration_ps").within(track)
     if len(offsets.events) == len(durations.events) == len(start):
-        return offsets.values, durations.values.clip(min=0)
+        lengths = durations.values
+        return offsets.values, lengths if lengths.min(initial=0) == 0 else lengths.clip(min=0)
     if not len(offsets.events) or not len(durations.events):
         return start, duration
     both, first, second = np.intersect1d(offsets.events, durations.events, True, True)

@@ -1,6 +1,6 @@
 """One host's ops, with what its events record about them. The HLO is not needed for this."""
 
-from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +12,16 @@ from tb_tpu_profile.analyses.ops.grouping import Groups, Reduction, with_columns
 from tb_tpu_profile.analyses.ops.op_events import (
     OpEvents,
     Runs,
+    device_spans,
     framework_op_of_kinds,
+    nesting_order,
     op_events,
 )
-from tb_tpu_profile.model.columns import Floats, Ints, make_table, to_numpy
-from tb_tpu_profile.model.profile import Host, summary
+from tb_tpu_profile.model.columns import Floats, Ints, Rows, make_table, to_numpy
+from tb_tpu_profile.model.profile import Host, remembered, summary
 from tb_tpu_profile.model.schemas.ops import OPS, UNATTRIBUTED
+from tb_tpu_profile.model.tracks import Role, Track
+from tb_tpu_profile.native import _op_sums
 
 ON_CHIP_BYTES = ("cmem_read_bytes", "cmem_write_bytes", "vmem_read_bytes", "vmem_write_bytes")
 COSTS = ("flops", "model_flops", "bytes", "hbm_bytes", *ON_CHIP_BYTES)
@@ -26,76 +30,126 @@ KEY = ("module", "name", "parent")
 REDUCTIONS: dict[str, Reduction] = {**dict.fromkeys(_TIMES + COSTS, "sum"), "eager": "max"}
 
 
+_RECORDED_COSTS = ("flops", "model_flops", "bytes_accessed")
+_BY_MEMORY = ("hbm_read_bytes", "hbm_write_bytes", *ON_CHIP_BYTES)
+_LABELS = ("tf_op", "level 0", "hlo_category", "source", "source_stack", "deduplicated_name")
+
+
 @summary("ops", OPS)
 def op_times(host: Host) -> pa.Table:
     events = op_events(host)
     if events is None:
         return OPS.empty_table()
-    sums = RunSums(events, len(events.ops))
-    for runs in events.runs():
-        sums.add(runs, runs.op)
-    ops = described(events, np.arange(len(events.ops)), sums)
-    if events.hardware != "GPU":
-        return by_op(ops)
-    kernels = events.recording.kinds["name"].take(events.ops["kind"])
-    return _gpu_by_op(with_columns(ops, eager=_eager_ops(events)), kernels)
+    ops = measured(events, np.arange(len(events.ops)), sum(sums_by_device(host).values()))
+    if events.hardware == "TPU":
+        ops = with_columns(ops, dma_stall_ps=_stalls(events))
+    elif events.hardware == "GPU":
+        # An op that launches several kernels ran as often as the rarest of them.
+        ops = with_columns(ops, eager=_eager_ops(events))
+        kernels = events.recording.kinds["name"].take(ops["kind"])
+        ops = Groups(ops["module"], ops["name"], kernels).collapse(ops, REDUCTIONS)
+        ops = Groups(ops["module"], ops["name"]).collapse(ops, {**REDUCTIONS, "runs": "min"})
+    return by_op(events, ops)
 
 
-class RunSums:
-    """Occurrences and times, summed into `count` rows."""
-
-    def __init__(self, events: OpEvents, count: int) -> None:
-        self._stalls = events.recording.stat("dma_stall_duration_ps")
-        self.occurrences, self.total_ps, self.self_ps, self.dma_stall_ps = np.zeros(
-            (4, count), np.int64
-        )
-
-    def add(self, runs: Runs, row: Iterable[int]) -> None:
-        row = np.asarray(row, np.intp)
-        self.occurrences += np.bincount(row, minlength=len(self.occurrences))
-        np.add.at(self.total_ps, row, runs.duration_ps)
-        np.add.at(self.self_ps, row, runs.self_ps)
-        stalls = self._stalls.within(runs.track)
-        if len(stalls.events):
-            np.add.at(self.dma_stall_ps, row, stalls.at(runs.rows, 0))
+def new_sums(count: int) -> Ints:
+    """A row for each op: occurrences, total time, self time."""
+    return np.zeros((count, 3), np.int64)
 
 
-def described(events: OpEvents, op: Ints, sums: RunSums) -> pa.Table:
-    """Rows of OPS for these rows of `events.ops`."""
+def add_runs(sums: Ints, runs: Runs, row: Rows) -> None:
+    """Adds each run to its `row` of `sums`."""
+    identity = np.arange(len(sums), dtype=np.int32)
+    _add(sums, runs.track, runs.start_ps, runs.duration_ps, row.astype(np.int32), identity)
+
+
+def _add(
+    sums: Ints, track: Track, start: Ints, duration: Ints, kind: Any, row_of_kind: Any
+) -> None:
+    order = nesting_order(start, duration) if track.role is Role.OPS else slice(None)
+    nested = track.role is not Role.STREAM  # kernels contain nothing, even if they overlap
+    _op_sums.add_runs(start[order], duration[order], kind[order], row_of_kind, nested, sums)
+
+
+@remembered
+def sums_by_device(host: Host) -> dict[str | None, Ints]:
+    """For the rows of `op_events(host).ops`. A host's threads together are the device None."""
+    events = op_events(host)
+    if events is None:
+        return {}
+    found: dict[str | None, Ints] = {}
+    for track in events.tracks:
+        if track.device not in found:
+            found[track.device] = new_sums(len(events.ops))
+        if len(events.op_of_event.events):
+            runs = events.runs_on(track)
+            add_runs(found[track.device], runs, runs.op)
+        else:
+            spans, kind = device_spans(events.recording, track), events.recording.kind[track.rows]
+            _add(found[track.device], track, *spans, kind, events.op_of_kind)
+    return found
+
+
+def measured(events: OpEvents, op: Ints, sums: Any) -> pa.Table:
+    """The names, times and recorded costs of these rows of `events.ops`."""
     ops = events.ops.take(op)
-    kinds = events.recording.kinds.take(ops["kind"])
+    occurrences, total_ps, self_ps = np.ascontiguousarray(sums.T)
+    ops = with_columns(
+        ops,
+        parent=pa.nulls(len(ops), pa.string()),
+        occurrences=occurrences,
+        runs=occurrences,
+        total_ps=total_ps,
+        self_ps=self_ps,
+    )
+    if events.hardware not in ("TPU", "SparseCore"):
+        return ops
+    numbers = ["hlo_category", "Time Scale Multiplier", *_RECORDED_COSTS, *_BY_MEMORY]
+    kinds = events.recording.kinds.select(numbers).take(ops["kind"])
+    speed = np.nan_to_num(to_numpy(kinds["Time Scale Multiplier"]), nan=1).clip(0, 100)
+    return with_columns(
+        ops,
+        normalized_ps=np.where(speed == 1, total_ps, (total_ps * speed).astype(np.int64)),
+        **_recorded_costs(kinds, occurrences.astype(np.float64)),
+    )
+
+
+def by_op(events: OpEvents, ops: pa.Table) -> pa.Table:
+    """Rows of OPS from those of `measured`. Texts can be long, so they are looked up last."""
+    ops = ops.filter(pc.greater(ops["occurrences"], 0))
+    ops = Groups(*(ops[key] for key in KEY)).collapse(ops, REDUCTIONS)
+    on_tpu, attributed = events.hardware in ("TPU", "SparseCore"), ops["attributed"]
+    columns = [*_LABELS, *(("long_name", "shape_with_layout") if on_tpu else ())]
+    kinds = events.recording.kinds.select(columns).take(pc.if_else(attributed, ops["kind"], None))
     scope, op_type = names.split_tf_op(framework_op_of_kinds(kinds))
-    on_tpu = events.hardware in ("TPU", "SparseCore")
-    facts = {
+    labels = {
         "scope": scope,
         "op_type": op_type,
-        "category": kinds["hlo_category"] if on_tpu else op_type,
+        "category": pc.if_else(
+            attributed, kinds["hlo_category"] if on_tpu else op_type, UNATTRIBUTED
+        ),
         "source": names.blank_as_null(kinds["source"]),
-        "source_stack": names.blank_as_null(kinds["source_stack"]),
+        "source_stack": kinds["source_stack"],
         "deduplicated_name": names.blank_as_null(kinds["deduplicated_name"]),
+        **({"text": kinds["long_name"], "shape": kinds["shape_with_layout"]} if on_tpu else {}),
     }
-    if on_tpu:
-        speed = to_numpy(kinds["Time Scale Multiplier"], unknown=1.0)
-        scaled = np.where(speed == 1, sums.total_ps, (sums.total_ps * speed).astype(np.int64))
-        facts |= {
-            "text": kinds["long_name"],
-            "shape": kinds["shape_with_layout"],
-            "normalized_ps": pa.array(scaled),
-            "dma_stall_ps": pa.array(sums.dma_stall_ps),
-            **_recorded_costs(kinds, sums.occurrences.astype(np.float64)),
-        }
-    attributed = ops["attributed"]
-    if not pc.all(attributed).as_py():
-        facts = {name: pc.if_else(attributed, values, None) for name, values in facts.items()}
-        facts["category"] = pc.if_else(attributed, facts["category"], UNATTRIBUTED)
-    times = {
-        "occurrences": sums.occurrences,
-        "runs": sums.occurrences,
-        "total_ps": sums.total_ps,
-        "self_ps": sums.self_ps,
+    figures = {
+        name: pc.if_else(attributed, ops[name], None) if name in COSTS else ops[name]
+        for name in ops.column_names
+        if name in OPS.names
     }
-    identity = {name: ops[name] for name in ("module", "program_id", "name")}
-    return make_table(OPS, {**identity, **facts, **times, "costs_estimated": False})
+    return make_table(OPS, {**figures, **labels, "costs_estimated": False})
+
+
+def _stalls(events: OpEvents) -> Ints:
+    """Each op's time spent waiting for DMA."""
+    stalls, total = (
+        events.recording.stat("dma_stall_duration_ps"),
+        np.zeros(len(events.ops), np.int64),
+    )
+    for rows, values in map(stalls.within, events.tracks):
+        np.add.at(total, events.op_of(rows), values)
+    return total
 
 
 def _recorded_costs(kinds: pa.Table, occurrences: Floats) -> dict[str, pa.Array]:
@@ -112,22 +166,11 @@ def _recorded_costs(kinds: pa.Table, occurrences: Floats) -> dict[str, pa.Array]
         "model_flops": np.where(opaque & (model_flops == 0), np.nan, model_flops),
         "bytes": total("bytes_accessed"),
     }
-    by_memory = np.array([total(n) for n in ("hbm_read_bytes", "hbm_write_bytes", *ON_CHIP_BYTES)])
+    by_memory = np.array([total(name) for name in _BY_MEMORY])
     by_memory = np.where(np.isnan(by_memory).all(axis=0), np.nan, np.nan_to_num(by_memory))
     costs["hbm_bytes"] = by_memory[0] + by_memory[1]
     costs |= zip(ON_CHIP_BYTES, by_memory[2:], strict=True)
     return {name: pa.array(values, mask=np.isnan(values)) for name, values in costs.items()}
-
-
-def by_op(ops: pa.Table) -> pa.Table:
-    ops = ops.filter(pc.greater(ops["occurrences"], 0))
-    return Groups(*(ops[key] for key in KEY)).collapse(ops, REDUCTIONS)
-
-
-def _gpu_by_op(ops: pa.Table, kernels: pa.ChunkedArray) -> pa.Table:
-    """An op that launches several kernels ran as often as the rarest of them."""
-    ops = Groups(ops["module"], ops["name"], kernels).collapse(ops, REDUCTIONS)
-    return Groups(ops["module"], ops["name"]).collapse(ops, {**REDUCTIONS, "runs": "min"})
 
 
 def _eager_ops(events: OpEvents) -> pa.Array:

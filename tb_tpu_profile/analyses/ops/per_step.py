@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.ops.grouping import Groups
 from tb_tpu_profile.analyses.ops.op_events import OpEvents, op_events
-from tb_tpu_profile.analyses.ops.op_times import REDUCTIONS, RunSums, described
+from tb_tpu_profile.analyses.ops.op_times import REDUCTIONS, add_runs, measured, new_sums
 from tb_tpu_profile.analyses.steps.summaries import steps
 from tb_tpu_profile.model.columns import to_numpy
 from tb_tpu_profile.model.profile import Profile
@@ -39,6 +39,7 @@ def ops_by_step(profile: Profile) -> list[tuple[int, pa.Table]]:
 def _host_steps(events: OpEvents, table: pa.Table) -> dict[int, tuple[int, pa.Table]]:
     numbers, step_of_row = np.unique(to_numpy(table["step"]), return_inverse=True)
     starts, durations = to_numpy(table["start_ps"]), to_numpy(table["duration_ps"])
+    categories = events.recording.kinds["hlo_category"]
     parts, owners = [], []
     for runs in events.runs():
         own = np.flatnonzero(to_numpy(pc.equal(table["device"], runs.track.device), unknown=False))
@@ -50,18 +51,20 @@ def _host_steps(events: OpEvents, table: pa.Table) -> dict[int, tuple[int, pa.Ta
         inside = (begun >= starts[row]) & (begun <= starts[row] + durations[row])
         step = np.where(inside, step_of_row[row], -1)
         groups = Groups(step, runs.op)
-        sums = RunSums(events, len(groups))
-        sums.add(runs, groups.of_row)
-        ops = described(events, runs.op[groups.first].astype(np.int64), sums)
-        by_category = Groups(step[groups.first], ops["category"])
+        sums = new_sums(len(groups))
+        add_runs(sums, runs, groups.of_row)
+        ops = measured(events, runs.op[groups.first].astype(np.int64), sums)
+        ops = ops.append_column("category", categories.take(ops["kind"]))
+        by_category = Groups(step[groups.first], ops["category"], ops["attributed"])
         parts.append(by_category.collapse(ops, REDUCTIONS))
         owners.append(step[groups.first][by_category.first])
     if not parts:
         return {}
     ops, owner = pa.concat_tables(parts), np.concatenate(owners)
+    attributed = to_numpy(ops["attributed"])
     longest = np.zeros(len(numbers), np.int64)
     np.maximum.at(longest, step_of_row, durations)
     return {
-        int(number): (int(longest[step]) * len(parts), ops.filter(owner == step))
+        int(number): (int(longest[step]) * len(parts), ops.filter(attributed & (owner == step)))
         for step, number in enumerate(numbers)
     }

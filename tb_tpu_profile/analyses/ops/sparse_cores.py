@@ -12,7 +12,7 @@ from tb_tpu_profile.analyses.ops.op_events import (
     op_events,
     sparse_core_op_events,
 )
-from tb_tpu_profile.analyses.ops.op_times import RunSums, by_op, described
+from tb_tpu_profile.analyses.ops.op_times import add_runs, by_op, measured, new_sums
 from tb_tpu_profile.model.columns import Ints, Rows
 from tb_tpu_profile.model.profile import Host, summary
 from tb_tpu_profile.model.recording import Recording
@@ -31,15 +31,15 @@ def sparse_core_op_times(host: Host) -> pa.Table:
     for runs in events.runs():
         starter = _starters(starters, runs) if starters else np.full(len(runs.op), -1)
         groups = Groups(runs.op, starter)
-        sums = RunSums(events, len(groups))
-        sums.add(runs, groups.of_row)
-        part = described(events, runs.op[groups.first].astype(np.int64), sums)
+        sums = new_sums(len(groups))
+        add_runs(sums, runs, groups.of_row)
+        part = measured(events, runs.op[groups.first].astype(np.int64), sums)
         if starters:
             found = starter[groups.first]
             parent = starters.ops["name"].take(pa.array(found, mask=found < 0))
             part = with_columns(part, parent=parent)
         parts.append(part)
-    return by_op(pa.concat_tables(parts))
+    return by_op(events, pa.concat_tables(parts))
 
 
 def _offloads(recording: Recording, rows: Rows) -> Ints:
