@@ -54,7 +54,7 @@ class CostModel:
 
     def of(self, instruction: Instruction, _depth: int = 0) -> Cost:
         try:
-            if instruction.opcode in opcodes.CONTROL_FLOW:
+            if instruction.opcode in opcodes.CONTROL_FLOW or instruction.opcode == "async-start":
                 parts = [self._computation(each, _depth) for each in instruction.called]
                 return _combined(parts, branches=instruction.opcode == "conditional")
             flops, moved = self._flops(instruction, _depth), self._bytes(instruction)
@@ -160,15 +160,17 @@ class CostModel:
                 arrays = len(sizes) // 2
                 initial = sum(sizes[arrays:]) * shape.leaves[0].elements
                 return sum(sizes[:arrays]) + initial + shape.unpadded_bytes
-            case "reduce" | "all-reduce":
-                return sum(sizes) + shape.unpadded_bytes
+            case "all-gather" | "all-gather-start" | "reduce-scatter" if self._gpu:
+                return _ring_bytes(instruction)
+            case "all-reduce-start" if self._gpu:
+                return shape.unpadded_bytes
             case "fusion":
                 return self._fusion_bytes(instruction.called[0])
             case "custom-call":
                 if arithmetic.library_call_flops(instruction) is None:
                     return None
                 return sum(sizes) + shape.leaves[0].unpadded_bytes
-        return sum(sizes) + shape.buffer_bytes
+        return sum(sizes) + shape.unpadded_bytes
 
     def _fusion_bytes(self, body: Computation) -> float:
         shares = fusion_reads.gpu_utilizations(body) if self._gpu else {}
@@ -188,6 +190,14 @@ def _operand_bytes(instruction: Instruction) -> int:
     return sum(each.shape.buffer_bytes for each in instruction.operands)
 
 
+def _ring_bytes(collective: Instruction) -> int:
+    """Passing shards round a ring of n devices reads and writes 3n - 1 of them on each."""
+    shape = collective.shape
+    result = shape.parts[1] if collective.opcode == "all-gather-start" else shape
+    shard, whole = sorted((_operand_bytes(collective), result.unpadded_bytes))
+    return 3 * whole - shard
+
+
 def _applications(instruction: Instruction) -> list[int] | None:
     """How often the instruction applies each computation that it calls."""
     results = instruction.shape.leaves[0].elements
@@ -205,9 +215,7 @@ def _applications(instruction: Instruction) -> list[int] | None:
         case "map":
             return [results]
         case "all-reduce" | "all-reduce-start" | "reduce-scatter":
-            return [sum(operands)]
-        case "async-start":
-            return [1]
+            return [sum(leaf.elements for leaf in instruction.shape.leaves)]
     return None
 
 

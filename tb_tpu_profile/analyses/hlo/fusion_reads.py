@@ -58,7 +58,8 @@ def _elements_used(user: Instruction, position: int, elements: int) -> int:
     if position == 0 and opcode in ("slice", "dynamic-slice", "gather"):
         return user.shape.elements
     if position == 0 and opcode == "dynamic-update-slice":
-        return elements - user.operands[1].shape.elements
+        in_place = user is user.computation.root or all(u.opcode == "tuple" for u in user.users)
+        return 0 if in_place else max(elements - user.operands[1].shape.elements, 0)
     if opcode == "reduce" and position >= len(user.operands) // 2:
         return user.shape.leaves[0].elements
     return elements

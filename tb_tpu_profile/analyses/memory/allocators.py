@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.memory import events
@@ -17,7 +18,7 @@ from tb_tpu_profile.model.profile import Host, Profile
 TABLE = "at_peak"
 _MOST_POINTS = 3000
 _REMAINDERS = {"stack": "Reserved for running programs"}
-_CURVE = ("stack_bytes", "heap_bytes", "fragmentation", "activity", "allocation_bytes", "op")
+_CURVE = ("stack_bytes", "heap_bytes", "fragmentation", "activity", "allocation_bytes")
 
 
 def unavailable(profile: Profile) -> str | None:
@@ -59,12 +60,20 @@ def view(
 
 def _curve(host: Host, allocator: str, offset_ps: int) -> dict[str, Any]:
     samples = samples_of(host, allocator)
-    shown = events.described(samples, events.highest_rows(samples, _MOST_POINTS))
+    shown = events.described(
+        samples, events.highest_rows(samples, _MOST_POINTS), "allocation_bytes"
+    )
     return {
         "count": len(samples),
         "time_ps": pc.add(shown["time_ps"], offset_ps),
+        "op": _named(shown["op"]),
         **{name: shown[name] for name in _CURVE},
     }
+
+
+def _named(ops: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without what XLA writes when it does not know the op."""
+    return pc.if_else(pc.is_in(ops, pa.array(["(null)", "dummy"])), None, ops)
 
 
 def _at_peak(host: Host, allocator: str) -> list[dict[str, Any]]:
@@ -73,6 +82,7 @@ def _at_peak(host: Host, allocator: str) -> list[dict[str, Any]]:
     table = table.add_column(
         0, "total_bytes", pc.multiply(table["allocation_bytes"], table["count"])
     )
+    table = table.set_column(table.schema.get_field_index("op"), "op", _named(table["op"]))
     rows = table.sort_by([("total_bytes", "descending")]).to_pylist()
     for row in rows:
         if row["remainder"]:

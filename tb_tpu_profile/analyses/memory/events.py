@@ -51,6 +51,7 @@ def _read(recording: Recording, rows: Ints) -> pa.Table:
     return make_table(
         ALLOCATOR_SAMPLES,
         {
+            "event": rows,
             "time_ps": recording.start_ps[rows],
             "allocator": pc.coalesce(*(text[key] for key in _ALLOCATOR_KEYS)).fill_null(""),
             "activity": pc.if_else(pa.array(allocates), "allocation", "deallocation"),
@@ -96,8 +97,10 @@ def in_use_bytes(samples: pa.Table) -> Ints:
 
 
 def peak_row(samples: pa.Table) -> int:
-    """The last sample at which the most was in use."""
-    return len(samples) - 1 - int(in_use_bytes(samples)[::-1].argmax())
+    """A sample at which the most was in use: of several, the last in the file, as in XProf."""
+    used = in_use_bytes(samples)
+    ties = np.flatnonzero(used == used.max())
+    return int(ties[to_numpy(samples["event"], unknown=0)[ties].argmax()])
 
 
 def live_rows(samples: pa.Table) -> Ints:
@@ -135,10 +138,10 @@ def highest_rows(samples: pa.Table, count: int) -> Ints:
     return np.concatenate([short, long + split])
 
 
-def described(samples: pa.Table, rows: Ints) -> pa.Table:
+def described(samples: pa.Table, rows: Ints, *also: str) -> pa.Table:
     """Those samples, each release with the op and tensor of its allocation."""
     chosen, origins = samples.take(rows), origin_rows(samples)[rows]
-    for name in DESCRIPTION:
+    for name in (*DESCRIPTION, *also):
         position = chosen.schema.get_field_index(name)
         chosen = chosen.set_column(position, name, samples[name].take(origins))
     return chosen

@@ -173,7 +173,12 @@ class Plan:
             instruction_names=[event.instruction_name for event in self._events],
             at_peak=[self.describe(id) for id in lifelong if id is not None]
             + [buffer for tenancy, buffer in pairs if tenancy.covers(position)],
-            spans=self._spans,
+            spans={
+                t.buffer: buffer.span
+                if buffer.span and t.buffer == t.owner
+                else self._spans[t.buffer]
+                for t, buffer in pairs
+            },
             parameter_bytes=sum(a.size for a in kept if a.is_entry_computation_parameter),
             output_bytes=sum(a.size for a in kept if a.maybe_live_out),
             non_reusable_bytes=sum(

@@ -38,7 +38,7 @@ class Heap:
     unpadded_sizes: list[int]
     instruction_names: list[str]  # by event; empty if unknown
     at_peak: list[Buffer]
-    spans: dict[int, tuple[int, int]]  # of every temporary, by buffer id
+    spans: dict[int, tuple[int, int]]  # by id, of each temporary that added to the heap
     # Sums of allocations. None is unknown.
     parameter_bytes: int | None = None
     output_bytes: int | None = None

@@ -64,7 +64,7 @@ class Instruction:
             return f"{self.proto.fusion_kind.removeprefix('k').lower()} fusion".strip()
         if self.opcode in opcodes.DATA_FORMATTING:
             return "data formatting"
-        if self.opcode in opcodes.ELEMENTWISE:
+        if self.opcode in opcodes.ELEMENTWISE or self.opcode == "constant":
             return "non-fusion elementwise"
         if self.opcode == "convolution":
             window = self.proto.window.dimensions

@@ -29,6 +29,7 @@ ALLOCATOR_SAMPLES = pa.schema(
         ("activity", pa.string()),  # "allocation", "deallocation", "reservation" or "expansion"
         ("address", pa.uint64()),
         ("step", pa.int64()),
+        ("event", pa.int64()),  # its row in the recording; null in old summaries
         *_ALLOCATION,
     ]
 )

@@ -50,7 +50,7 @@ def _past_tuples(neighbours: list[Instruction], direction: str) -> list[str]:
     names, seen, pending = [], set(), neighbours[::-1]
     while pending:
         each = pending.pop()
-        if each.opcode != "get-tuple-element":
+        if not each.name.startswith("get-tuple-element"):  # XProf goes by the name
             names.append(each.name)
         elif each not in seen:
             seen.add(each)

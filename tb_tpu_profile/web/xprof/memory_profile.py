@@ -36,6 +36,9 @@ def _allocator(host: Host, peak: Row) -> Row:
     timeline = events.described(samples, events.highest_rows(samples, _TIMELINE_POINTS))
     is_recorded = peak["allocations"] is not None
     live = _live_in_step(samples, peak) if is_recorded else _live_as_summarised(host, peak)
+    lifetime_peak = peak["lifetime_peak_bytes"]
+    if is_recorded:  # XProf reports the last figure in the file, which need not be the highest
+        lifetime_peak = samples["lifetime_peak_bytes"][to_numpy(samples["event"]).argmax()].as_py()
     live.sort(key=_largest_first)
     snapshots: list[Row] = []
     special: list[Row] = []
@@ -55,7 +58,7 @@ def _allocator(host: Host, peak: Row) -> Row:
         "profileSummary": {
             "peakStats": _stats({**peak, "lifetime_peak_bytes": summaries.used_bytes(peak)}),
             **_strings(
-                peakBytesUsageLifetime=peak["lifetime_peak_bytes"],
+                peakBytesUsageLifetime=lifetime_peak,
                 peakStatsTimePs=peak["time_ps"],
                 memoryCapacity=peak["capacity_bytes"],
                 numAllocations=peak["allocations"],

@@ -1,0 +1,87 @@
+"""A module of 50,000 instructions and 400,000 allocator events: `python -m benchmarks.hlo`."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks.measuring import print_table, seconds
+from tb_tpu_profile.analyses.hlo import graph
+from tb_tpu_profile.analyses.hlo.costs import CostModel
+from tb_tpu_profile.analyses.memory import allocators, viewer
+from tb_tpu_profile.store.opening import open_profile
+from tests.support.hlo import ALLOC, FREE, Allocator, Program
+from tests.support.xspace import Space
+
+FUSIONS, FUSED, ALLOCATIONS = 5_000, 9, 200_000
+MODULE = "jit_step(1)"
+
+
+def large_module() -> bytes:
+    program, shape = Program("jit_step"), "bf16[128,1000]{1,0:T(8,128)(2,1)}"
+    bodies = [program.computation(f"fused.{number}") for number in range(FUSIONS)]
+    for number, body in enumerate(bodies):
+        last = first = body.add(f"parameter.{number}", "parameter", shape)
+        for step in range(FUSED - 1):
+            last = body.add(f"add.{number}.{step}", "add", shape, last, first, scope="jit(f)/add")
+    main = program.computation("main")
+    ops = [main.add("x", "parameter", shape)]
+    for number, body in enumerate(bodies):
+        fields = {"calls": [body], "fusion_kind": "kLoop", "scope": f"jit(f)/layer_{number}"}
+        ops.append(main.add(f"fusion.{number}", "fusion", shape, ops[-1], **fields))
+    buffers = [program.buffer(op, 128 * 1024 * 2) for op in ops[1:]]
+    program.trace(*((ALLOC, each) for each in buffers), *((FREE, each) for each in buffers[::-1]))
+    return program.bytes()
+
+
+def many_allocations() -> Space:
+    space = Space()
+    device = Allocator(space.plane("/host:CPU").line("main"), capacity=1 << 36)
+    for number in range(ALLOCATIONS + 500):
+        if number < ALLOCATIONS:
+            op = f"model/layer_{number % 300}/MatMul"
+            device.allocate(number + 1, 256 * (1 + number * 7919 % 4000), op, data_type=1)
+        if number >= 500:
+            device.free(number - 499)
+    return space
+
+
+def timed(work: Callable[[], object]) -> str:
+    start = time.perf_counter()
+    work()
+    return seconds(time.perf_counter() - start)
+
+
+def rows(module_file: Path, allocator_run: Path) -> Iterator[tuple[str, str]]:
+    def fresh() -> object:
+        return open_profile(str(module_file))
+
+    yield "memory viewer, cold", timed(lambda: viewer.view(fresh()))
+    yield (
+        "every instruction's cost",
+        timed(lambda: CostModel(fresh().module(MODULE), "CPU").total()),
+    )
+    profile = fresh()
+    yield "graph, cold", timed(lambda: graph.view(profile))
+    yield "graph of another op", timed(lambda: graph.view(profile, op="fusion.2500", hops=8))
+    yield "finding an op by name", timed(lambda: graph.find(profile, module=MODULE, text="n.25"))
+    yield "first page of text", timed(lambda: graph.lines(profile, module=MODULE))
+    for label in ("first text search", "next text search"):
+        yield label, timed(lambda: graph.search(profile, module=MODULE, text="layer_25"))
+    for label in ("memory profile, cold", "memory profile, reopened"):
+        yield label, timed(lambda: allocators.view(open_profile(str(allocator_run))))
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["TB_TPU_PROFILE_CACHE"] = str(Path(scratch, "cache"))
+        module_file = Path(scratch, f"{MODULE}.hlo_proto.pb")
+        module_file.write_bytes(large_module())
+        allocator_run = many_allocations().save(scratch)
+        title = f"{FUSIONS * (FUSED + 1):,} instructions; {2 * ALLOCATIONS:,} allocator events"
+        print_table(title, ("step", "time"), rows(module_file, allocator_run))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""Rules that the comparisons with JAX and XProf do not reach."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tb_tpu_profile.analyses.hlo.costs import Cost, CostModel
+from tests.support.hlo import Program
+
+
+def only_op(opcode, shape, *operands, **fields):
+    program = Program()
+    main = program.computation("main")
+    inputs = [main.add(f"in.{i}", "parameter", each) for i, each in enumerate(operands)]
+    main.add("op", opcode, shape, *inputs, **fields)
+    return program.module().instruction("op")
+
+
+def cost(op, hardware="GPU"):
+    return CostModel(op.module, hardware).of(op)
+
+
+def test_an_unknown_kernel_has_no_cost():
+    assert (
+        cost(only_op("custom-call", "f32[8]", "f32[8]", custom_call_target="attention")) == Cost()
+    )
+
+
+def test_a_library_matmul_leaves_out_its_workspace_and_counts_8_bits_half():
+    numbers = {"dot_dimension_numbers": {"lhs_contracting_dimensions": ["1"]}}
+    op = only_op(
+        *("custom-call", "(bf16[4,6], s8[999])", "f8e4m3fn[4,5]", "f8e4m3fn[5,6]"),
+        custom_call_target="__cublas$lt$matmul$f8",
+        backend_config=json.dumps({"gemm_backend_config": numbers}).encode(),
+    )
+    assert cost(op) == Cost(flops=120, model_flops=240, bytes=98, hbm_bytes=50)
+
+
+@given(*[st.integers(1, 6)] * 5, st.integers(-2, 5), st.integers(1, 12))
+def test_a_convolution_counts_the_taps_on_data(size, kernel, stride, spread, holes, low, outputs):
+    window = {"size": kernel, "stride": stride, "padding_low": low}
+    numbers = {"input_feature_dimension": 1, "output_feature_dimension": 1}
+    op = only_op(
+        *("convolution", f"f32[1,1,{outputs}]", f"f32[1,1,{size}]", f"f32[1,1,{kernel}]"),
+        window={"dimensions": [window | {"window_dilation": spread, "base_dilation": holes}]},
+        convolution_dimension_numbers=numbers
+        | {"input_spatial_dimensions": [2], "output_spatial_dimensions": [2]},
+    )
+    data = range(0, size * holes, holes)
+    taps = sum(o * stride - low + k * spread in data for o in range(outputs) for k in range(kernel))
+    assert cost(op, "CPU").flops == 2 * taps
+
+
+MESH = {"axes": [{"name": "a", "size": 2}, {"name": "b", "size": 4}]}
+
+
+@pytest.mark.parametrize(
+    ("fields", "groups"),
+    [
+        ({}, []),
+        (
+            {
+                "iota_collective_device_list": {
+                    "num_replica_groups": 2,
+                    "num_devices_per_group": 2,
+                    "iota_reshape_dims": [2, 2],
+                    "iota_transpose_perm": [1, 0],
+                }
+            },
+            [[0, 2], [1, 3]],
+        ),
+        (
+            {"mesh_axes_replica_group_list": {"mesh": MESH, "axes": [{"mesh_axis_index": 1}]}},
+            [[0, 1, 2, 3], [4, 5, 6, 7]],
+        ),
+        (
+            {
+                "mesh_axes_replica_group_list": {
+                    "mesh": MESH,
+                    "axes": [{"mesh_axis_index": 1, "sub_axis_info": {"pre_size": 1, "size": 2}}],
+                }
+            },
+            [[0, 2], [1, 3], [4, 6], [5, 7]],
+        ),
+        (
+            {
+                "iota_collective_device_list": {
+                    "num_replica_groups": 1,
+                    "iota_reshape_dims": [2**60],
+                }
+            },
+            [],
+        ),
+    ],
+)
+def test_replica_groups(fields, groups):
+    assert only_op("all-reduce", "f32[8]", "f32[8]", **fields).replica_groups == groups
