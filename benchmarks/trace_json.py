@@ -26,7 +26,8 @@ path = sys.argv[1]
 wall, cpu = time.perf_counter(), time.process_time()
 {work}
 wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+unit = 1 if sys.platform == "darwin" else 1024
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 print(json.dumps({{"seconds": wall, "cpu_seconds": cpu, "peak_bytes": peak, "count": count}}))
 """
 _CONTENDERS = {
@@ -133,7 +134,8 @@ def main() -> None:
     print("| trace | size | open and index | json.load | times faster |\n|---|---|---|---|---|")
     for result in measure(**vars(parser.parse_args())):
         sides = " | ".join(
-            f"{run['seconds']:.2f} s ({run['cpu_seconds']:.2f} s CPU), {run['peak_bytes'] / 1e6:.0f} MB"
+            f"{run['seconds']:.2f} s ({run['cpu_seconds']:.2f} s CPU), "
+            f"{run['peak_bytes'] / 1e6:.0f} MB"
             for run in (result["open"], result["json_load"])
         )
         size = f"{result['bytes'] / 1e6:.0f} MB"

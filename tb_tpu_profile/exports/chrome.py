@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.exports.json_text import escaped, microseconds, object_members, text_of
 from tb_tpu_profile.model.columns import Ints, Mask, make_table, to_numpy
 from tb_tpu_profile.model.errors import UnavailableError
 from tb_tpu_profile.model.profile import Host, Profile
@@ -76,9 +77,9 @@ class _HostWriter:
         kinds = recording.kinds
         self._labels = joined(
             ',"name":"',
-            _escaped(kinds["name"]),
+            escaped(kinds["name"]),
             '"',
-            joined(',"cat":"', _escaped(kinds["cat"]), '"').fill_null(""),
+            joined(',"cat":"', escaped(kinds["cat"]), '"').fill_null(""),
         )
         self._described = [key for key in KIND_ARGUMENTS if kinds[key].null_count < len(kinds)]
 
@@ -86,11 +87,11 @@ class _HostWriter:
         recording = self._recording
         yield "".join(f",\n{json.dumps(event)}" for event in self._metadata).encode()
         for first in range(0, len(recording), _BATCH):
-            yield _text_of(self._slices(np.arange(first, min(first + _BATCH, len(recording)))))
+            yield text_of(self._slices(np.arange(first, min(first + _BATCH, len(recording)))))
         for first in range(0, len(recording.flows), _BATCH):
-            yield _text_of(self._flows(recording.flows.slice(first, _BATCH), first))
+            yield text_of(self._flows(recording.flows.slice(first, _BATCH), first))
         for first in range(0, len(recording.counters), _BATCH):
-            yield _text_of(self._counters(recording.counters.slice(first, _BATCH)))
+            yield text_of(self._counters(recording.counters.slice(first, _BATCH)))
 
     def _describe_process(self, name: str, more: dict[str, Any]) -> int:
         pid = next(self._pids)
@@ -127,7 +128,7 @@ class _HostWriter:
 
     def _where(self, rows: Ints) -> pa.Array:
         """Each event's thread and start."""
-        start = _microseconds(self._recording.start_ps[rows] + self._offset_ps)
+        start = microseconds(self._recording.start_ps[rows] + self._offset_ps)
         return joined(self._threads.take(self._recording.track_of(rows)), ',"ts":', start)
 
     def _slices(self, rows: Ints) -> pa.Array:
@@ -135,7 +136,7 @@ class _HostWriter:
             ',\n{"ph":"X",',
             self._where(rows),
             ',"dur":',
-            _microseconds(self._recording.duration_ps[rows]),
+            microseconds(self._recording.duration_ps[rows]),
             self._labels.take(self._recording.kind[rows]),
             ',"args":{',
             self._members(rows),
@@ -146,14 +147,7 @@ class _HostWriter:
         """Each event's arguments, as the inside of an object. `rows` are consecutive."""
         recorded = self._recording.arguments(rows)
         table = pa.concat_tables([recorded, *self._inferred(rows, recorded)])
-        events = to_numpy(table["event"]) - rows[0]
-        keys, values = _escaped(table["key"]), _escaped(table["value"].fill_null(""))
-        members = joined('"', keys, '":"', values, '"')
-        if (events[1:] < events[:-1]).any():
-            members = members.take(np.argsort(events, kind="stable"))
-        offsets = np.append(0, np.cumsum(np.bincount(events, minlength=len(rows))))
-        lists = pa.LargeListArray.from_arrays(offsets, members)
-        return pc.binary_join(lists, pa.scalar(",", pa.large_string()))
+        return object_members(table, to_numpy(table["event"]) - rows[0], len(rows))
 
     def _inferred(self, rows: Ints, recorded: pa.Table) -> Iterator[pa.Table]:
         """What a reader worked out, such as a kernel's op, so that it survives being read back."""
@@ -198,9 +192,9 @@ class _HostWriter:
             ',\n{"ph":"C","pid":',
             pa.array(list(self._pid_by_name.values())).take(process).combine_chunks(),
             ',"ts":',
-            _microseconds(to_numpy(samples["time_ps"]) + self._offset_ps),
+            microseconds(to_numpy(samples["time_ps"]) + self._offset_ps),
             ',"name":"',
-            _escaped(samples["name"]),
+            escaped(samples["name"]),
             '","args":{"value":',
             pc.if_else(pc.is_finite(values), texts, joined('"', texts, '"')).fill_null("null"),
             "}}",
@@ -209,28 +203,3 @@ class _HostWriter:
 
 def _is_non_finite(value: object) -> bool:
     return isinstance(value, float) and not math.isfinite(value)
-
-
-def _microseconds(ps: Ints) -> pa.Array:
-    return (
-        pa.array(ps).cast(pa.decimal128(19, 0)).view(pa.decimal128(19, 6)).cast(pa.large_string())
-    )
-
-
-def _text_of(texts: pa.Array) -> memoryview:
-    """All the texts end to end, which is how Arrow holds them."""
-    _, offsets, data = texts.buffers()
-    first, end = np.frombuffer(offsets, np.int64)[[texts.offset, texts.offset + len(texts)]]
-    return memoryview(data or b"")[first:end]
-
-
-def _escaped(column: pa.ChunkedArray) -> pa.Array:
-    """The inside of a JSON string for each text."""
-    texts = column.cast(pa.large_string()).combine_chunks()
-    if not len(texts):
-        return texts
-    data = np.frombuffer(_text_of(texts), np.uint8)
-    special = np.unique(data[(data < 0x20) | (data == ord('"')) | (data == ord("\\"))])
-    for character in map(chr, special[::-1]):  # the backslash first
-        texts = pc.replace_substring(texts, character, json.dumps(character)[1:-1])
-    return texts

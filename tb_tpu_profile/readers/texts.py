@@ -13,8 +13,9 @@ _NUMBER = r"^-?\d+(\.\d*)?([eE][-+]?\d{1,3})?$"
 
 def text_column(offsets: Any, data: Any) -> pa.Array:
     """Text from buffers of int64 offsets and of bytes. Bytes that are not UTF-8 become U+FFFD."""
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    raw = pa.Array.from_buffers(pa.large_binary(), buffers[1].size // 8 - 1, buffers)
+    bounds = pa.py_buffer(offsets)
+    buffers = [None, bounds, pa.py_buffer(data)]
+    raw = pa.Array.from_buffers(pa.large_binary(), bounds.size // 8 - 1, buffers)
     try:
         return raw.cast(pa.large_string())
     except pa.ArrowInvalid:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tb_tpu_profile.readers.chrome import reader
 from tests.formats.traces import US, Read, complete, event, process, thread
 
 UNIX_US = 1_712_195_495_519_689
@@ -74,6 +75,14 @@ def test_what_is_skipped_or_doubted_is_counted():
     )
     assert read.spans == [("negative", 2, 0), ("no duration", 1, 0)]
     assert read.notices == {"no-duration": 2, "no-time": 1, "phase-skipped": 6}
+
+
+def test_a_trace_that_the_profiler_capped_says_so(monkeypatch):
+    monkeypatch.setattr(reader, "_XLA_EVENT_CAP", 2)
+    events = [complete("a", 0, 1), complete("b", 1, 1)]
+    header = {"metadata": {"highres-ticks": True}}
+    assert Read({**header, "traceEvents": events}).notices == {"event-cap": 1}
+    assert Read({**header, "traceEvents": events[:1]}).notices == Read(events).notices == {}
 
 
 def test_begins_and_ends_pair_in_order_of_time():

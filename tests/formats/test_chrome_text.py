@@ -49,9 +49,9 @@ def test_the_scanner_agrees_with_the_json_module(events, header, layout, piece_b
         (event["name"], event["ts"] * US, event["dur"] * US) for event in events
     ]
     assert read.notices == {}
-    for found, event in zip(read.arguments, events, strict=True):
-        assert found.keys() == event["args"].keys()
-        for key, value in event["args"].items():
+    for found, written in zip(read.arguments, events, strict=True):
+        assert found.keys() == written["args"].keys()
+        for key, value in written["args"].items():
             assert (found[key] if isinstance(value, str) else json.loads(found[key])) == value
 
 

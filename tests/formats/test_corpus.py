@@ -150,10 +150,12 @@ def test_todays_op_profile_adds_up():
     (path,) = (CORPUS / REFERENCE_OUTPUT).glob("*op_profile*")
     source = MemorySource(gzip.decompress(path.read_bytes()))
     contents = formats.BY_NAME["op_profile"].reader.read(source)
-    root, ops = independent.load_json(path)["byProgram"]["metrics"], contents.tables["ops"]
-    listed_ps = pc.sum(ops["self_ps"]).as_py() + contents.facts.reported["op_idle_ps"]
-    assert listed_ps == pytest.approx(root["rawTime"], rel=1e-9)
-    assert pc.sum(ops["model_flops"]).as_py() == pytest.approx(root["rawFlops"], rel=1e-9)
+    programs = independent.load_json(path)["byProgram"]["children"]
+    categories = [category["metrics"] for p in programs for category in p.get("children", [])]
+    for column, key in (("self_ps", "rawTime"), ("model_flops", "rawFlops")):
+        total = pc.sum(contents.tables["ops"][column]).as_py()
+        assert total == pytest.approx(float(sum(c[key] for c in categories)), rel=1e-9)
+    assert "take 2.0% of the time" in contents.notices[0].message
 
 
 @needs_corpus
@@ -171,7 +173,7 @@ def assert_xplane_and_json_agree(folder, queries):
     from_xplane, from_json = (Counter(comparable_slices(path)) for path in paths)
     assert from_json
     assert not from_json - from_xplane
-    hidden = "MemoryAllocation", "MemoryDeallocation"  # by the conversion to JSON
+    hidden = "MemoryAllocation", "MemoryDeallocation", "async-copy"  # the conversion drops them
     assert {row[2] for row in from_xplane - from_json} <= set(hidden)
     for query in queries:
         xplane_rows, json_rows = (open_run(path).sql(query).to_pylist() for path in paths)

@@ -49,7 +49,10 @@ def test_overview_json():
             },
             {"name": "infeed", "type": None, "self_share": 0.25, "flops_per_second": None},
         ],
-        "host_count": 1, "core_count": 8, "replica_count": 4, "cores_per_replica": 2,
+        "host_count": 1,
+        "core_count": 8,
+        "replica_count": 4,
+        "cores_per_replica": 2,
         "statements": [{"topic": "input", "level": "host", "text": "Input-bound"}],
         "tips": [
             {
@@ -61,8 +64,13 @@ def test_overview_json():
     }
     assert codes(contents.notices) == {"impossible-value": 1}  # 700% of the bandwidth
     assert known(contents, "steps")[0] == {
-        "step": 7, "label": "7", "inferred": False, "duration_ps": 10 * MS,
-        "compute_ps": 6 * MS, "input_ps": 3.5 * MS, "idle_ps": 0.5 * MS,
+        "step": 7,
+        "label": "7",
+        "inferred": False,
+        "duration_ps": 10 * MS,
+        "compute_ps": 6 * MS,
+        "input_ps": 3.5 * MS,
+        "idle_ps": 0.5 * MS,
     }
 
 
@@ -168,9 +176,15 @@ def test_op_profile_with_shares_only():
     (op,) = known(contents, "ops")
     assert [fused["name"] for fused in json.loads(op.pop("reported_fused"))] == ["dot.1"]
     assert op == {
-        "name": "fusion", "category": "convolution", "scope": "a/MatMul", "op_type": "MatMul",
-        "text": "%fusion = fusion()", "costs_estimated": False, "reported_time_share": 0.75,
-        "reported_flop_utilization": 0.5, "reported_bandwidth_utilization": 0.1,
+        "name": "fusion",
+        "category": "convolution",
+        "scope": "a/MatMul",
+        "op_type": "MatMul",
+        "text": "%fusion = fusion()",
+        "costs_estimated": False,
+        "reported_time_share": 0.75,
+        "reported_flop_utilization": 0.5,
+        "reported_bandwidth_utilization": 0.1,
     }
     assert contents.facts.reported["op_idle_share"] == 0.25
 

@@ -32,6 +32,8 @@ _ENDS = pa.schema([("begin", pa.int64()), ("end", pa.int64())])
 
 _LABELS = (*KIND_ARGUMENTS, *kineto.ARGUMENTS, *tensorflow.ARGUMENTS)
 _TIMED = SLICES + ENDS + FLOW_PHASES + "C"
+_XLA_MARK = {"highres-ticks": True}
+_XLA_EVENT_CAP = 1_000_000
 _SKIPPED = {
     "P": "samples",
     **dict.fromkeys("NOD", "object snapshots"),
@@ -80,6 +82,12 @@ def read(source: Source) -> Contents:
         is_kineto = "schemaVersion" in header or kineto.recognises(draft)
         (kineto if is_kineto else tensorflow).interpret(draft)
     contents = draft.finish()
+    if header.get("metadata") == _XLA_MARK and contents.facts.event_count == _XLA_EVENT_CAP:
+        message = (
+            "The profiler stops writing its JSON at a million events, as this file does, so the "
+            "end of the capture is probably missing. The .xplane.pb has every event."
+        )
+        notices.append(Notice("event-cap", message))
     contents.tables |= tables
     contents.notices += notices
     facts = contents.facts

@@ -31,6 +31,7 @@ _HEADER_KEYS = (
     "baseTimeNanoseconds",
     "deviceProperties",
     "host_name",
+    "metadata",
     "schemaVersion",
     "tb_tpu_profile",
 )
@@ -138,7 +139,7 @@ def scan(source: Source, labels: Sequence[str], notices: list[Notice]) -> Scanne
     scanner = _trace_json.EventScanner(FIELDS, keys, INTEGERS)
     window = _Window(source)
     window.advance()
-    if window.text[:3] == codecs.BOM_UTF8:
+    if bytes(window.text[:3]) == codecs.BOM_UTF8:
         window.at = 3
     header: dict[str, Any] = {}
     opener = window.peek()
@@ -246,7 +247,7 @@ def _as_columns(
     owner = np.repeat(np.arange(len(label_counts)), label_counts)
     key, value = _view(scanner.kinds.data, np.int32).reshape(-1, 2).T
     labels = {}
-    for number in np.flatnonzero(np.bincount(key)):
+    for number in np.flatnonzero(np.bincount(key)).tolist():
         codes = labels[label_keys[number]] = np.full(len(label_counts), -1, np.int32)
         having = key == number
         codes[owner[having]] = value[having]
@@ -254,7 +255,7 @@ def _as_columns(
     key = _view(scanner.number_key, np.uint8)
     rows, values = _view(scanner.number_event, np.int32), _view(scanner.number_value, np.int64)
     numbers, references = {}, {}
-    for number in np.flatnonzero(np.bincount(key)):
+    for number in np.flatnonzero(np.bincount(key)).tolist():
         having = key == number
         if number < len(INTEGERS):
             numbers[INTEGERS[number]] = rows[having], values[having]

@@ -14,6 +14,7 @@ from tb_tpu_profile.model.errors import DamagedError
 from tb_tpu_profile.model.schemas.ops import OPS
 from tb_tpu_profile.model.schemas.reported import OpGroup
 from tb_tpu_profile.model.source import Source
+from tb_tpu_profile.model.units import format_share
 from tb_tpu_profile.readers.summaries.decoding import is_json_with, read_json
 from tb_tpu_profile.readers.summaries.figures import Int64, Summary
 
@@ -27,6 +28,7 @@ _ROOTS = {
     "byProvenanceExcludeIdle": (),
     "byProgramStructure": (),
 }
+_ROUNDING_SHARE = 0.001
 _DUPLICATES = re.compile(r" and its duplicate\(s\)$")
 _PROVENANCE = re.compile(r"(?P<scope>(?:.*[^:])?):(?P<type>[^:/]*)", re.DOTALL)
 _PROGRAM_ID = re.compile(r"\(([0-9]{1,20})\)$")
@@ -111,12 +113,21 @@ def read(source: Source) -> Contents:
     if tree.rows:
         summary.tables["ops"] = table_of_rows(OPS, tree.rows)
         summary.state(op_groups=tree.groups)
-    if tree.left_out:
-        message = (
-            "The file lists only the costliest ops of each group; its totals include the rest."
-        )
-        summary.notices.append(Notice("ops-pruned", message, tree.left_out))
+    _report_unlisted(summary, tree)
     return summary.finish()
+
+
+def _report_unlisted(summary: Summary, tree: "_Tree") -> None:
+    listed = sum(row["reported_time_share"] or 0 for row in tree.rows)
+    unlisted = (
+        (tree.groups[0]["time_share"] or 0) - listed - summary.reported.get("op_idle_share", 0)
+    )
+    if tree.left_out or unlisted > _ROUNDING_SHARE:
+        message = (
+            f"The file does not list every op. The rest take {format_share(max(unlisted, 0))} "
+            "of the time, which its totals include."
+        )
+        summary.notices.append(Notice("ops-pruned", message, tree.left_out or 1))
 
 
 class _Tree:
