@@ -14,12 +14,14 @@ _OUTCOME = """() => {
     canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data.some(Boolean);
   const controls = [...main.querySelectorAll(".toolbar, h1")].map((part) => part.innerText);
   const text = controls.reduce((rest, part) => rest.replace(part, ""), main.innerText).trim();
+  const slips = /.{0,30}(\\bundefined\\b|\\[object Object|NaN ?(%|[pnµm]?s\\b|.?i?B\\b))/;
+  const overflows = (part) => part.scrollWidth > part.clientWidth + 1;
   return {
     error: main.querySelector("[data-state=error]")?.innerText,
     blank: text.length < 20 && ![...main.querySelectorAll("canvas")].some(painted),
     missing: text.startsWith("No such view"),
-    slip: text.match(/.{0,30}(\\bundefined\\b|\\[object Object|NaN ?(%|[pnµm]?s\\b|.?i?B\\b))/)?.[0],
-    tooWide: [main, ...main.querySelectorAll(".page")].some((e) => e.scrollWidth > e.clientWidth + 1),
+    slip: text.match(slips)?.[0],
+    tooWide: [main, ...main.querySelectorAll(".page")].some(overflows),
   };
 }"""
 

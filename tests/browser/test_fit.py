@@ -9,11 +9,13 @@ from tests.support.tab import tab_hash
 from tests.support.tensorboard import TensorBoard
 from tests.support.tpu_training import Training
 
-_BLOCK_STORAGE = """if (location.pathname.endsWith("plugin_entry.html")) {
-  for (const name of ["localStorage", "sessionStorage"]) {
-    Object.defineProperty(window, name, { get() { throw new DOMException("", "SecurityError"); } });
-  }
+# This browser denies storage to frames of other sites. TensorBoard's own page cannot start
+# without it, so that page gets a stand-in; the tab's frame does not.
+_STORAGE_FOR_TENSORBOARD = """if (location.search.includes("tensorboardColab")) {
+  const value = { getItem: () => null, setItem() {}, removeItem() {} };
+  Object.defineProperty(window, "localStorage", { value });
 }"""
+_STORAGE_ERROR = "() => { try { localStorage } catch (error) { return error.name } }"
 _POST = "fetch('capture_profile', {method: 'POST'}).then((answer) => answer.text())"
 
 
@@ -97,10 +99,11 @@ def test_in_a_frame_of_another_site_with_storage_blocked(new_tab, server, run):
     html = f'<link rel=icon href="data:,"><iframe src="{source}" width=1300 height=800></iframe>'
     with foreign_page(html) as url:
         tab = new_tab(server.url)
-        tab.page.add_init_script(_BLOCK_STORAGE)
+        tab.page.add_init_script(_STORAGE_FOR_TENSORBOARD)
         tab.page.goto(url)
         tab.forgive(f"request outside the server: {url}")
         tab.attach(tab.page.wait_for_selector("iframe").content_frame())
+        assert tab.frame.evaluate(_STORAGE_ERROR) == "SecurityError"
         check_it_works(tab)
         check_it_may_post(tab)
 

@@ -27,7 +27,7 @@ def test_examples_schema_errors_and_links(tab, run):
 
     ask(tab, "SELECT absent FROM events")
     expect(tab.main.get_by_role("alert")).to_contain_text("absent")
-    tab.forgive("Failed to load resource")
+    tab.forgive("status of 400")
 
     tab.main.get_by_label("Example").select_option(label="The longest events")
     first = tab.settle().main.get_by_role("row").nth(1)

@@ -4,6 +4,7 @@ python -m tests.support.tab LOGDIR OUT_FOLDER overview "view=ops&run=a&op=fusion
 """
 
 import argparse
+import re
 import shutil
 import urllib.parse
 from pathlib import Path
@@ -14,6 +15,8 @@ from tests.support.tensorboard import TensorBoard
 
 PREFIX = "p.tpu_profile."
 TIMEOUT_MS = 60_000
+# TensorBoard's own page asks for its fonts at the server's root, whatever the path prefix.
+_ITS_FONTS = re.compile(r"http://127\.0\.0\.1:\d+/font-roboto/")
 
 # Nothing is loading, for three frames in a row: one answer often leads to another request.
 _SETTLED = """async ([state, timeout]) => {
@@ -56,11 +59,12 @@ class Tab:
         self.frame = None
 
     def _on_console(self, message):
-        if message.type == "error":
+        if message.type == "error" and not _ITS_FONTS.match(message.location["url"]):
             self.problems.append(f"{message.text} ({message.location['url']})")
 
     def _on_request(self, request):
-        if request.url.startswith("http") and not request.url.startswith(self.url):
+        inside = request.url.startswith((self.url, "blob:", "data:"))
+        if not inside and not _ITS_FONTS.match(request.url):
             self.problems.append(f"request outside the server: {request.url}")
 
     def forgive(self, text):

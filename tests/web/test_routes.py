@@ -97,6 +97,8 @@ def test_csv_is_the_first_table_under_its_labels(server):
         ("api/view/absent", {"run": RUN}, 400, "no view"),
         ("api/view/ops/absent", {"run": RUN}, 400, "no part"),
         ("api/view/ops", {"run": RUN, "hosts": "absent"}, 400, "no host"),
+        ("api/sql", {"run": RUN, "query": "SELECT absent"}, 400, "absent"),
+        ("api/sql", {"run": "damaged", "query": "FROM events"}, 500, "broken.xplane.pb"),
         ("capture_profile", {}, 405, "POST only"),
         ("absent", {}, 404, "no such route"),
     ],

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tb_tpu_profile.api.csv_text import to_csv
 from tb_tpu_profile.api.plain import rows_keeping_non_finite
+from tb_tpu_profile.model.errors import ProfileError, UsageError
 from tb_tpu_profile.web.messages import CSV, Reply
 from tb_tpu_profile.web.routes.route import Call, Route
 
@@ -22,7 +23,12 @@ def _sql() -> ModuleType:
 
 
 def _result(call: Call) -> pa.Table:
-    return _sql().query(call.selected_hosts(), call.required("query"))
+    profile = call.selected_hosts()
+    try:
+        return _sql().query(profile, call.required("query"))
+    except ProfileError as error:
+        profile.check_readable()  # otherwise the fault lies in the query
+        raise UsageError(str(error)) from error
 
 
 def _is_number(kind: pa.DataType) -> bool:

@@ -1,5 +1,7 @@
 """Finds a request's route, and turns its result or its failure into a reply."""
 
+import importlib
+
 from tb_tpu_profile.api.views import VIEWS
 from tb_tpu_profile.model import limits
 from tb_tpu_profile.model.errors import NotFoundError, ProfileError, UnavailableError, UsageError
@@ -21,6 +23,7 @@ class Router:
         self._library = Library(settings.logdirs, scheduler=settings.dask_scheduler or None)
 
     def warm_up(self) -> None:
+        importlib.import_module("numpy.ma")  # NumPy loads it in the middle of a first analysis
         for view in VIEWS.values():
             _ = view.module
 
