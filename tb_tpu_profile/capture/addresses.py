@@ -4,7 +4,7 @@ import fnmatch
 import ipaddress
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tb_tpu_profile.capture.settings import MAX_WORKERS
 from tb_tpu_profile.model.errors import UsageError
@@ -12,8 +12,9 @@ from tb_tpu_profile.model.errors import UsageError
 TPU_PROFILER_PORT = 8466
 TPU_TENSORFLOW_PORT = 8470
 
+_NAME = r"\w[\w.-]{0,199}"
 _ADDRESS = re.compile(
-    r"(?:\[(?P<ipv6>[0-9A-Fa-f.]*:[0-9A-Fa-f:.]+)\]|(?P<name>\w[\w.-]{0,199}))"
+    rf"(?:\[(?P<ipv6>[0-9A-Fa-f.]*:[0-9A-Fa-f:.]+)\]|(?P<name>{_NAME}))"
     r"(?::(?P<port>\d{1,5})(?:-(?P<last_port>\d{1,5}))?)?",
     re.ASCII,
 )
@@ -25,6 +26,7 @@ class Address:
     host: str
     port: int
     port_given: bool = field(default=True, compare=False)
+    name: str = field(default="", compare=False)
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
@@ -32,7 +34,7 @@ class Address:
     @property
     def label(self) -> str:
         """Names the worker's files, and so its host in the run."""
-        return f"{self.host.replace(':', '_')}_{self.port}"
+        return self.name or f"{self.host.replace(':', '_')}_{self.port}"
 
 
 def parse_addresses(
@@ -49,6 +51,17 @@ def parse_addresses(
     if not found:
         raise UsageError("Give the address of a profiler server, such as localhost:9999.")
     return list(dict.fromkeys(found))
+
+
+def with_names(addresses: Sequence[Address], names: str) -> list[Address]:
+    """`names` is a comma-separated host name for each address, or empty."""
+    chosen = [name.strip() for name in names.split(",")] if names else []
+    if not chosen:
+        return list(addresses)
+    plain = all(re.fullmatch(_NAME, name, re.ASCII) for name in chosen)
+    if not plain or not len(set(chosen)) == len(chosen) == len(addresses):
+        raise UsageError(f"Give {len(addresses)} different plain host names, not {names!r}.")
+    return [replace(address, name=name) for address, name in zip(addresses, chosen, strict=True)]
 
 
 def _expand(item: str) -> Iterator[str]:

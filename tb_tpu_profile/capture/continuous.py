@@ -12,7 +12,7 @@ from tb_tpu_profile.capture.gathering import Gathering, Result
 from tb_tpu_profile.capture.problems import CaptureError, Problem
 from tb_tpu_profile.capture.requests import profile_request
 from tb_tpu_profile.capture.settings import Settings
-from tb_tpu_profile.capture.workers import Worker, close, each, in_state, problems_of
+from tb_tpu_profile.capture.workers import Worker, close, each, in_state, make_workers, problems_of
 
 
 class ContinuousCapture:
@@ -21,7 +21,7 @@ class ContinuousCapture:
     def __init__(
         self, addresses: Sequence[Address], logdir: str | os.PathLike[str], settings: Settings
     ) -> None:
-        self.workers = [Worker(address) for address in addresses]
+        self.workers = make_workers(addresses, settings)
         self.left_running: list[Problem] = []
         self._logdir = logdir
         self.settings = settings
@@ -54,7 +54,8 @@ class ContinuousCapture:
     def snapshot(self) -> Result:
         """Saves what was recorded since the last one. Raises CaptureError if that is nothing."""
         gathering = Gathering(Destination(self._logdir), self.workers)
-        request = message("SessionRequest", session_id=gathering.session)
+        # The run's name, because servers refuse the dot of a hidden folder's here.
+        request = message("SessionRequest", session_id=gathering.destination.name)
         previous, self._since = self._since, time.monotonic()
 
         def take(worker: Worker) -> None:

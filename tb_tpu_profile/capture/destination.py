@@ -39,6 +39,7 @@ class Destination:
         else:  # a bucket has no way to reserve a name, so the name itself is unique
             self.session = self.name = f"{self.name}_{secrets.token_hex(3)}"
         self._folder = posixpath.join(self._base, "plugins", "profile", self.session)
+        self._written: set[str] = set()
         self._rescue: Path | None = None
         self._failure: str | None = None
         self._lock = threading.Lock()
@@ -62,6 +63,7 @@ class Destination:
         try:
             with _as_os_error():
                 self._fs.pipe_file(f"{self._folder}/{name}", data)
+            self._written.add(name)
         except OSError as error:
             self._failure = _cause(error)
             self.keep_locally(name, data)
@@ -142,7 +144,7 @@ class Destination:
         remedy = "Open it there with `tb-tpu-profile serve`, or copy it into plugins/profile."
         try:
             folder = self._rescue_folder()
-            for name in self.files():
+            for name in self._written.union(self.files()):
                 if not (folder / name).exists():
                     with _as_os_error():
                         self._fs.get_file(f"{self._folder}/{name}", str(folder / name))

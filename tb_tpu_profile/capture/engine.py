@@ -15,7 +15,7 @@ from tb_tpu_profile.capture.gathering import SERVER_SCRATCH, Gathering, Result
 from tb_tpu_profile.capture.problems import CaptureError, Problem
 from tb_tpu_profile.capture.requests import profile_request
 from tb_tpu_profile.capture.settings import Settings
-from tb_tpu_profile.capture.workers import Worker, close, each, in_state
+from tb_tpu_profile.capture.workers import Worker, close, each, in_state, make_workers
 
 Stage = Literal["checking", "waiting", "recording", "collecting", "saving"]
 
@@ -75,7 +75,7 @@ class Capture:
         settings: Settings,
         master: Address | None = None,
     ) -> None:
-        self.workers = [Worker(address) for address in addresses]
+        self.workers = make_workers(addresses, settings)
         self.settings = settings
         self.attempt = 1
         self.cannot_stop = False  # a server lacks Terminate, so it records to the end
@@ -104,6 +104,10 @@ class Capture:
             return 0
         end = time.monotonic() if self._stopped_at is None or self.cannot_stop else self._stopped_at
         return min(max(round((end - self._starts_at) * 1000), 0), self.settings.duration_ms)
+
+    @property
+    def starts_in_ms(self) -> int:
+        return max(round((self._starts_at - time.monotonic()) * 1000), 0)
 
     def stop(self) -> None:
         """Ends the recording now, and keeps what there is."""
@@ -201,6 +205,7 @@ class Capture:
         profiler free meanwhile. A lone worker starts at once, so its clock does not matter.
         """
         lead_s = 0 if len(workers) == 1 else _LEAD_S + _LEAD_PER_WORKER_S * len(workers)
+        self._starts_at = time.monotonic() + self._wait_s
         self._stage, self._session = "waiting", session
         for worker in workers:
             worker.state = "ready"

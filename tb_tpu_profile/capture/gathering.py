@@ -114,13 +114,13 @@ class Gathering:
         """An empty reply is success from a server that saves its own profile, but is an idle job
         from TensorFlow 1. Only the first has Terminate, which ignores a session it does not know.
         """
+        there = f"{self.root}/{self.session}"
         request = message("SessionRequest", session_id=f"probe-{secrets.token_hex(6)}")
         try:
             worker.client.call("Terminate", request, CONNECT_TIMEOUT_S)
         except UnimplementedError:
-            return problems.idle_or_on_server_disk(worker.address, f"{self.root}/{self.session}")
+            return problems.idle_or_on_server_disk(worker.address, there)
         except CaptureError:
             pass
-        path = f"{self.root}/{self.session}/{self._file_name(worker)}"
-        folder = self.destination.path if self.destination.is_local else self.destination.name
-        return problems.on_server_disk(worker.address, path, folder)
+        here = self.destination.path if self.destination.is_local else self.destination.name
+        return problems.on_server_disk(worker.address, there, self._file_name(worker), here)

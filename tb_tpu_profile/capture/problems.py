@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from tb_tpu_profile.capture.addresses import TPU_PROFILER_PORT, TPU_TENSORFLOW_PORT, Address
 from tb_tpu_profile.model.errors import ProfileError
 
-_SHOWN = 8
-
 
 @dataclass(frozen=True)
 class Problem:
@@ -19,11 +17,7 @@ class Problem:
     lines: tuple[tuple[str, str], ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.message} {self.advice}".rstrip()
-
-    @property
-    def advice(self) -> str:
-        return self.remedy + "".join(f"\n  {label}: {line}" for label, line in self.lines)
+        return describe([self])
 
 
 class CaptureError(ProfileError):
@@ -37,14 +31,16 @@ class CaptureError(ProfileError):
 
 def describe(problems: Sequence[Problem]) -> str:
     """Workers of a pod tend to fail alike, so advice that they share is given once."""
-    if len(problems) == 1:
-        return str(problems[0])
-    lines = []
-    for code in dict.fromkeys(problem.code for problem in problems):
-        alike = [problem for problem in problems if problem.code == code]
-        lines += [problem.message for problem in alike]
-        lines += list(dict.fromkeys(p.advice for p in alike if p.advice))[:_SHOWN]
-    return "\n".join(lines)
+    groups: dict[tuple[str, str], list[Problem]] = {}
+    for problem in problems:
+        groups.setdefault((problem.code, problem.remedy), []).append(problem)
+    text = []
+    for (_, remedy), alike in groups.items():
+        messages = "\n".join(problem.message for problem in alike)
+        text.append(f"{messages} {remedy}".rstrip())
+        lines = dict.fromkeys(line for problem in alike for line in problem.lines)
+        text += [f"  {label}: {line}" for label, line in lines]
+    return "\n".join(text)
 
 
 def _start_lines(port: int) -> tuple[tuple[str, str], ...]:
@@ -153,19 +149,20 @@ def server_cannot_write(address: Address, details: str) -> Problem:
     )
 
 
-def on_server_disk(address: Address, path: str, local_folder: str) -> Problem:
-    message = f"{address} saved its profile on its own disk, as {path}, and it did not appear here."
-    if "://" in path:
-        message = f"{address} reported saving its profile as {path}, but it is not there."
+def on_server_disk(address: Address, folder: str, name: str, local_folder: str) -> Problem:
+    if "://" in folder:
+        message = f"{address} reported saving its profile in {folder}, but it is not there."
         return Problem("on-server-disk", message, "Check that the job may write to that bucket.")
     host = f"[{address.host}]" if ":" in address.host else address.host
-    source, folder = shlex.quote(f"{host}:{path}"), shlex.quote(local_folder)
+    if host in ("localhost", "[::1]") or host.startswith("127."):  # a tunnel or a container
+        host = "JOB_MACHINE"
+    source, target = shlex.quote(f"{host}:{folder}/{name}"), shlex.quote(local_folder)
     return Problem(
         "on-server-disk",
-        message,
-        "Copy it from the job's machine, or use a log directory that both machines share. "
-        "JAX 0.7.2 and TensorFlow 2.21 send the profile back.",
-        (("Copy", f"mkdir -p {folder} && scp {source} {folder}/"),),
+        f"{address} saved its profile on its own disk, and it did not appear here.",
+        "Copy it from the job's machine as below. Next time use a log directory that both machines "
+        "share, or JAX 0.7.2 or TensorFlow 2.21, which send the profile back.",
+        (("Copy", f"mkdir -p {target} && scp {source} {target}/"),),
     )
 
 

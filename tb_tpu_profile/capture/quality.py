@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from tb_tpu_profile.analyses.ops.op_events import op_events
+from tb_tpu_profile.analyses.overview.summaries import busiest, capture_signs
 from tb_tpu_profile.analyses.steps.activities import host_activity
 from tb_tpu_profile.analyses.steps.exclusions import CUT_AT_END, CUT_AT_START
 from tb_tpu_profile.analyses.steps.summaries import steps
@@ -13,7 +12,6 @@ from tb_tpu_profile.capture.settings import MAX_DURATION_MS, Settings
 from tb_tpu_profile.model.errors import ProfileError
 from tb_tpu_profile.model.profile import Host
 from tb_tpu_profile.model.recording import Recording
-from tb_tpu_profile.model.tracks import Role
 from tb_tpu_profile.model.units import PS_PER_MS, format_share, format_time
 from tb_tpu_profile.store.opening import open_profile
 
@@ -26,7 +24,7 @@ _SUSPICIOUSLY_LONG_MS = 20_000
 _SHORT_MS = 3_000
 # An event is recorded only if it begins and ends within the capture, so a compilation that
 # outlasts the capture shows only as the compiler's passes.
-_COMPILER_PASS = r"^(HLO pass|HLO Pass|XlaPass|LLVM|Codegen|XlaCpuCompil|HloPassPipeline)"
+_COMPILER_PASS = r"^(HLO pass|mlir::|\w+Compiler::|(Codegen|algsimp|layout-assignment|dce|cse)$)"
 
 
 @dataclass(frozen=True)
@@ -70,11 +68,12 @@ def _judge(host: Host, settings: Settings, recorded_ms: int) -> Doubt | None:
         return _unreadable(host.notices[0].message) if host.notices else None
     table = host.table(steps)
     whole = sum(why not in (CUT_AT_START, CUT_AT_END) for why in table["excluded"].to_pylist())
-    has_device_work = op_events(host) is not None
+    ops = op_events(host)
+    launched = {"TPU", "GPU"}.intersection(host.table(capture_signs)["sign"].to_pylist())
     if compiling := _compiling(host, recording, recorded_ms):
         return compiling
-    if not has_device_work:
-        return _no_device_events(recording, settings, recorded_ms, has_steps=whole > 0)
+    if ops is None or (launched and ops.hardware == "CPU"):
+        return _no_device_events(host, settings, recorded_ms, bool(launched), whole > 0)
     if not whole:
         return _less_than_a_step(settings, recorded_ms)
     return None
@@ -96,15 +95,18 @@ def _compiling(host: Host, recording: Recording, recorded_ms: int) -> Doubt | No
 
 
 def _no_device_events(
-    recording: Recording, settings: Settings, recorded_ms: int, *, has_steps: bool
+    host: Host, settings: Settings, recorded_ms: int, launched: bool, has_steps: bool
 ) -> Doubt:
-    text = f"The capture holds no device events.{_what_the_host_did(recording)}"
+    text = f"The capture holds no device events.{_what_the_host_did(host)}"
     fix: Fix | None
     if not settings.device_tracer_level:
         remedy, fix = "The device tracer was off.", Fix("Trace the device", device_tracer_level=1)
     elif recorded_ms >= _SUSPICIOUSLY_LONG_MS:
         remedy = "A long capture can lose them, so try a shorter one."
         fix = Fix(f"Capture for {_seconds(_SHORT_MS)}", duration_ms=_SHORT_MS)
+    elif launched:
+        remedy = "The host did launch work on it. Check that no other profiler is attached."
+        fix = None
     elif has_steps:
         remedy = "That is expected if the job runs on the CPU. If not, see the job's log."
         fix = None
@@ -114,16 +116,12 @@ def _no_device_events(
     return Doubt(Problem("no-device-events", text, remedy), fix)
 
 
-def _what_the_host_did(recording: Recording) -> str:
-    total_ps = np.zeros(len(recording.kinds))
-    for track in recording.tracks_with(Role.THREAD):
-        kind, duration_ps = recording.kind[track.rows], recording.duration_ps[track.rows]
-        total_ps += np.bincount(kind, duration_ps, minlength=len(total_ps))
-    if not total_ps.any():
+def _what_the_host_did(host: Host) -> str:
+    top = host.table(busiest).slice(0, 1).to_pylist()
+    if not top or not top[0]["self_ps"]:
         return ""
-    longest = int(total_ps.argmax())
-    name = recording.kinds["name"][longest].as_py()[:120]
-    return f" The host spent the most time in {name} ({format_time(total_ps[longest])})."
+    name, time = top[0]["name"][:120], format_time(top[0]["self_ps"])
+    return f" The host spent the most time in {name} ({time})."
 
 
 def _less_than_a_step(settings: Settings, recorded_ms: int) -> Doubt:

@@ -18,7 +18,7 @@ _NOT_SAVED = ("tf_stats_helper_result", "flat_profiler.pb")
 
 
 def has_data(reply: Any) -> bool:
-    return any(field.name != "empty_trace" for field, _ in reply.ListFields())
+    return bool(reply.tool_data or tf1.is_tf1(reply) or reply.xspace)
 
 
 def save_reply(

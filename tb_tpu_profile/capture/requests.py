@@ -3,7 +3,7 @@
 from typing import Any
 
 from tb_tpu_profile.capture.client import message
-from tb_tpu_profile.capture.settings import Settings
+from tb_tpu_profile.capture.settings import HOST_NAMES_OPTION, Settings
 
 # Old servers compute the tools that are named; newer ones ignore the list.
 _TOOLS = (
@@ -35,6 +35,8 @@ def profile_request(
         duration_ms=settings.duration_ms,
     )
     for key, value in settings.options.items():
+        if key == HOST_NAMES_OPTION:
+            continue
         kind = (
             "bool" if isinstance(value, bool) else "int64" if isinstance(value, int) else "string"
         )

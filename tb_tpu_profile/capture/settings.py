@@ -12,6 +12,9 @@ MAX_ATTEMPTS = 100
 MAX_TIMEOUT_S = 3_600
 MAX_WORKERS = 1_024
 
+# The one advanced option that is for the client rather than the server.
+HOST_NAMES_OPTION = "override_hostnames"
+
 OptionValue = str | int | bool
 
 

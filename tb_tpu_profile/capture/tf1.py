@@ -18,7 +18,7 @@ from tb_tpu_profile.protos import message_class
 
 
 def is_tf1(reply: Any) -> bool:
-    return any(2 <= field.number <= 5 for field, _ in reply.ListFields())
+    return bool(reply.HasField("op_profile") or reply.computation_graph or reply.encoded_trace)
 
 
 def files(reply: Any) -> Iterator[tuple[str, bytes]]:

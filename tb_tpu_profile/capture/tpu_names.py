@@ -1,5 +1,6 @@
 """From the name of a Cloud TPU to the profiler addresses of its workers."""
 
+import contextlib
 import json
 import os
 import re
@@ -14,7 +15,7 @@ from tb_tpu_profile.capture.addresses import (
 )
 from tb_tpu_profile.model.errors import ProfileError, UsageError
 
-# Another address for the Cloud TPU API. Credentials are sent only if it is https.
+# Another address for the Cloud TPU API. With http:// in front, no credentials are sent.
 ENDPOINT_VARIABLE = "TB_TPU_PROFILE_TPU_ENDPOINT"
 _API_TIMEOUT_S = 20
 _METADATA_TIMEOUT_S = 2
@@ -109,27 +110,25 @@ def _get_node(name: str) -> Any:
             "tb-tpu-profile installs. Or give the workers' addresses instead."
         ) from None
     try:
-        try:
-            return _client(tpu_v2).get_node(name=name, timeout=_API_TIMEOUT_S)
-        except (exceptions.NotFound, exceptions.BadRequest):  # TPU Nodes are in version 1 only
-            return _client(tpu_v1).get_node(name=name, timeout=_API_TIMEOUT_S)
-    except exceptions.NotFound:
-        raise ProfileError(f"There is no TPU {name}. Check its name, zone and project.") from None
+        for api in (tpu_v2, tpu_v1):  # TPU VMs, then TPU Nodes
+            absent = (exceptions.NotFound, exceptions.BadRequest, exceptions.MethodNotImplemented)
+            with contextlib.suppress(*absent), _client(api) as client:
+                return client.get_node(name=name, timeout=_API_TIMEOUT_S)
     except (exceptions.Forbidden, exceptions.Unauthorized, GoogleAuthError) as error:
         raise ProfileError(
             f"Access to the TPU {name} was refused: {error} Sign in with `gcloud auth "
             "application-default login`, as someone who has the permission tpu.nodes.get."
         ) from None
-    except (exceptions.GoogleAPIError, OSError) as error:
+    except exceptions.GoogleAPIError as error:
         raise ProfileError(f"The Cloud TPU API could not look up {name}: {error}") from None
+    raise ProfileError(f"There is no TPU {name}. Check its name, zone and project.")
 
 
 def _client(api: Any) -> Any:
-    endpoint = os.environ.get(ENDPOINT_VARIABLE, "").rstrip("/")
-    if not endpoint:
-        return api.TpuClient(transport="rest")
-    from google.auth.credentials import AnonymousCredentials
+    import grpc
 
-    credentials = AnonymousCredentials() if endpoint.startswith("http://") else None
-    options = {"api_endpoint": endpoint}
-    return api.TpuClient(transport="rest", credentials=credentials, client_options=options)
+    endpoint = os.environ.get(ENDPOINT_VARIABLE, "").rstrip("/")
+    if endpoint.startswith("http://"):
+        channel = grpc.insecure_channel(endpoint.removeprefix("http://"))
+        return api.TpuClient(transport=api.TpuClient.get_transport_class("grpc")(channel=channel))
+    return api.TpuClient(client_options={"api_endpoint": endpoint.removeprefix("https://") or None})

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tb_tpu_profile.capture.addresses import Address
+from tb_tpu_profile.capture.addresses import Address, with_names
 from tb_tpu_profile.capture.client import Client
 from tb_tpu_profile.capture.problems import CaptureError, Problem
+from tb_tpu_profile.capture.settings import HOST_NAMES_OPTION, Settings
 
 State = Literal["connecting", "ready", "recording", "saving", "saved", "failed"]
 
@@ -30,6 +31,11 @@ class Worker:
 
     def fail(self, problem: Problem) -> None:
         self.state, self.problem = "failed", problem
+
+
+def make_workers(addresses: Sequence[Address], settings: Settings) -> list[Worker]:
+    names = str(settings.options.get(HOST_NAMES_OPTION, ""))
+    return [Worker(address) for address in with_names(addresses, names)]
 
 
 def each(workers: Sequence[Worker], action: Callable[[Worker], None]) -> None:

@@ -29,7 +29,7 @@ def initial_weights() -> Tree:
     random = np.random.default_rng(0)
 
     def matrix(rows: int, columns: int) -> Any:
-        return jnp.asarray(random.normal(0, rows**-0.5, (rows, columns)).astype(np.float32))
+        return jax.device_put(random.normal(0, rows**-0.5, (rows, columns)).astype(np.float32))
 
     def layer() -> Tree:
         return {
@@ -106,7 +106,7 @@ def batches(read_s: float) -> Iterator[Any]:
 def training(*, starved: bool = False) -> Iterator[None]:
     """Each item is one finished step. A starved job reads its examples slowly."""
     weights = initial_weights()
-    velocity = jax.tree.map(lambda w: jnp.asarray(np.zeros(w.shape, w.dtype)), weights)
+    velocity = jax.tree.map(lambda w: jax.device_put(np.zeros(w.shape, w.dtype)), weights)
     source = batches(SLOW_READ_S if starved else 0)
     for step in count():
         with jax.profiler.StepTraceAnnotation("train", step_num=step):

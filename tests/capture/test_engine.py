@@ -211,6 +211,7 @@ def one_long_op():
             "tracer was off",
             {"device_tracer_level": 1},
         ),
+        (host_only("DoEnqueueProgram", MS), {}, "no-device-events", "did launch work", None),
         (one_long_op(), {}, "less-than-one-step", "100 ms", {"duration_ms": 1000}),
     ],
 )
@@ -220,4 +221,5 @@ def test_a_poor_capture_is_saved_with_what_would_fix_it(
     _, outcome = begin(serve(Current(space.bytes())), duration_ms=100, **settings)
     (doubt,) = outcome.result(60).doubts
     assert (doubt.problem.code, words in str(doubt.problem)) == (code, True)
-    assert {k: v for k, v in vars(doubt.fix).items() if v is not None and k != "label"} == fix
+    changes = doubt.fix and {k: v for k, v in vars(doubt.fix).items() if v and k != "label"}
+    assert changes == fix

@@ -101,14 +101,14 @@ def test_a_file_left_on_the_servers_disk_is_a_failure_that_says_where(serve, log
     with pytest.raises(ProfileError, match="on its own disk") as raised:
         capture_profile(server.address, logdir, 20)
     (file,) = server.disk.rglob("*.xplane.pb")
-    assert f"scp 127.0.0.1:/{file.relative_to(server.disk)} {logdir}/plugins" in str(raised.value)
+    assert f"scp JOB_MACHINE:/{file.relative_to(server.disk)} {logdir}/plugins" in str(raised.value)
     assert len(server.requests()) == 1
     assert list_runs(logdir) == []
 
 
 def test_a_server_that_cannot_write_to_the_logdir_uses_its_scratch_folder(serve, logdir, tmp_path):
     remote = serve(SelfSaving(disk=tmp_path / "elsewhere", writable="/tmp"))
-    with pytest.raises(ProfileError, match=r"scp 127\.0\.0\.1:/tmp/tb-tpu-profile-"):
+    with pytest.raises(ProfileError, match=r"scp JOB_MACHINE:/tmp/tb-tpu-profile-"):
         capture_profile(remote.address, logdir, 20, attempts=1)
 
     local = serve(SelfSaving(writable="/tmp"))
@@ -147,6 +147,17 @@ def test_without_new_session_each_worker_is_asked(serve, logdir):
     down = closed_address()
     result = capture_pod(down, f"{down},{second.address}", logdir)
     assert (result.hosts, result.failed) == ([second.label], [down])
+
+
+def test_hosts_can_be_given_names(serve, logdir):
+    servers = [serve(Current()), serve(SelfSaving())]
+    addresses = [server.address for server in servers]
+    result = capture_profile(addresses, logdir, 20, options={"override_hostnames": "a,b"})
+    assert result["hosts"] == ["a", "b"]
+    assert not servers[0].requests()[0].opts.advanced_configuration
+    for names in ("a", "a,a", "a,../b"):
+        with pytest.raises(ProfileError, match="2 different plain host names"):
+            capture_profile(addresses, logdir, 20, options={"override_hostnames": names})
 
 
 def test_an_ipv6_literal(serve, logdir):

@@ -6,7 +6,7 @@ import type { Problem } from "./types";
 const NAMED = 3;
 
 /** One line to copy, chosen by its label when there are several, such as one per framework. */
-export function Lines({ lines }: { lines: Problem["lines"] }) {
+function Lines({ lines }: { lines: Problem["lines"] }) {
   const labels = [...new Set(lines.map(([label]) => label))];
   const [chosen, choose] = useState<string>();
   const label = labels.find((one) => one === chosen) ?? labels[0];
@@ -30,16 +30,15 @@ interface Props {
 
 /** Workers of a pod tend to fail alike, so each kind of problem gets its advice once. */
 export function Problems({ problems, tone, children }: Props) {
-  const codes = [...new Set(problems.map((problem) => problem.code))];
+  const kindOf = ({ code, remedy }: Problem) => `${code} ${remedy}`;
+  const kinds = [...new Set(problems.map(kindOf))];
   return (
     <>
-      {codes.map((code) => {
-        const alike = problems.filter((problem) => problem.code === code);
+      {kinds.map((kind) => {
+        const alike = problems.filter((problem) => kindOf(problem) === kind);
         const first = alike[0] as Problem;
-        // Each of these workers has a file of its own to fetch.
-        const lines = code === "on-server-disk" ? alike.flatMap((p) => p.lines) : first.lines;
         return (
-          <Callout key={code} tone={tone}>
+          <Callout key={kind} tone={tone}>
             <div class="capture-problem">
               {alike.slice(0, NAMED).map(({ message }) => (
                 <strong key={message}>{message}</strong>
@@ -57,7 +56,7 @@ export function Problems({ problems, tone, children }: Props) {
                   <Prose text={first.remedy} />
                 </span>
               )}
-              <Lines lines={lines} />
+              <Lines lines={alike.flatMap((problem) => problem.lines)} />
               {children && <div>{children}</div>}
             </div>
           </Callout>

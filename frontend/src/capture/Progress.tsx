@@ -47,6 +47,7 @@ export function Progress({ now }: { now: Status }) {
             {seconds(now.recorded_ms)} of {seconds(now.duration_ms)} s
           </span>
         )}
+        {now.stage === "waiting" && <span class="note">in {seconds(now.starts_in_ms)} s</span>}
       </div>
       {recording ? (
         <progress key="timed" aria-label="Capture" max={now.duration_ms} value={now.recorded_ms} />

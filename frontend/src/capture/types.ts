@@ -41,6 +41,7 @@ export interface Status extends Check {
   attempts: number;
   duration_ms: number;
   recorded_ms: number;
+  starts_in_ms: number;
   cannot_stop: boolean;
   doubts: Doubt[];
   path: string | null;

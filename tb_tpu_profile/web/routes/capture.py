@@ -150,6 +150,7 @@ def _progress(call: Call, job: "Job") -> dict[str, Any]:
         "attempts": capture.settings.attempts,
         "duration_ms": capture.settings.duration_ms,
         "recorded_ms": capture.recorded_ms,
+        "starts_in_ms": capture.starts_in_ms,
         "cannot_stop": capture.cannot_stop,
         "workers": [_worker(worker) for worker in capture.workers],
         "problems": _problems(result.problems if result else job.problems),
