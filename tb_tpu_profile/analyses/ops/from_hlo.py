@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.ops import names
 from tb_tpu_profile.analyses.ops.grouping import with_columns
 from tb_tpu_profile.model.columns import to_numpy
 from tb_tpu_profile.model.errors import ProfileError
@@ -39,9 +40,9 @@ def _instructions(profile: Profile, ops: pa.Table) -> Iterator[tuple[int, "Instr
     """The rows that have no instruction text of their own, each with its instruction."""
     with_hlo = pc.is_in(ops["module"], value_set=pa.array(profile.module_names, pa.string()))
     rows = np.flatnonzero(to_numpy(pc.and_(with_hlo, ops["text"].is_null())))
-    modules, names = (ops[column].take(rows).to_pylist() for column in ("module", "name"))
+    modules, op_names = (ops[column].take(rows).to_pylist() for column in ("module", "name"))
     parsed = {module: readable_module(profile, module) for module in set(modules)}
-    for row, module, name in zip(rows.tolist(), modules, names, strict=True):
+    for row, module, name in zip(rows.tolist(), modules, op_names, strict=True):
         if (hlo := parsed[module]) and (instruction := hlo.instruction(name)):
             yield row, instruction
 
@@ -66,7 +67,12 @@ def with_labels(profile: Profile, ops: pa.Table) -> pa.Table:
     """Adds category, scope and source line."""
     found = dict(_instructions(profile, ops))
     labels = {name: [getattr(each, name) for each in found.values()] for name in _LABELS}
-    return _filled(ops, list(found), labels)
+    ops = _filled(ops, list(found), labels)
+    nameless = pc.and_(ops["category"].is_null(), ops["module"].is_valid())
+    if not pc.any(nameless).as_py():
+        return ops
+    guesses = names.categories_of_names(ops["name"])
+    return with_columns(ops, category=pc.if_else(nameless, guesses, ops["category"]))
 
 
 def with_text(profile: Profile, ops: pa.Table) -> pa.Table:

@@ -19,9 +19,11 @@ _TF_TYPE = r"^[A-Z_][a-zA-Z0-9_]*$"
 _JAX_TYPE = r"(?s)^[a-z_][a-z0-9_]*(\[.*\])?$"
 _BACKWARD = r"(^|/)(transpose\(|gradient_tape(/|$)|gradients(_\d+)?(/|$))"
 _AUTODIFF_WRAPPER = r"(^|/)(?:transpose|jvp)\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)"
-_AUTODIFF_SCOPE = r"(^|/)(gradient_tape|gradients(_\d+)?)/"
-_NUMBER = r"(?:[_./\[-]|(?i:layers?|blocks?))"
+_AUTODIFF_SCOPE = r"(^|/)(gradient_tape|gradients(_\d+)?|checkpoint|[^/]+_grad)/"
+_LAYER = r"(?i)((?:layer|block|stage)s?[_./\[-]?)\d+([_./)\]]|$)"
+_REPLICA = r"(^|/)replica_\d+/"
 _NUMBERED_PLACES_TRIED = 4
+_LEAST_REPEATS = 3  # `wi_0` and `wi_1` are two parts of a layer, not two layers
 
 
 def _plain(texts: Texts) -> pa.Array:
@@ -98,6 +100,12 @@ def op_types(scopes: Texts, stated: Texts) -> pa.Array:
     return _replaced(pc.coalesce(_plain(stated), _last_piece(_plain(scopes))), r"(?s)\[.*")
 
 
+def categories_of_names(ops: Texts) -> pa.Array:
+    """Where there is no HLO: XLA names most instructions after their opcode, as in `dot.3`."""
+    stems = _replaced(_plain(ops), r"(\.(\d+|clone|remat\d*))+$")
+    return pc.if_else(pc.match_substring(stems, "fusion"), "fusion", stems)
+
+
 def parent_scopes(scopes: Texts) -> pa.Array:
     """Each scope less its last piece, which names the op itself; null if nothing is left."""
     return blank_as_null(_replaced(_plain(scopes), r"/?[^/]*$"))
@@ -135,15 +143,16 @@ def passes(scopes: Texts) -> pa.Array:
 def fold_layers(scopes: Texts) -> pa.Array:
     """Replaces the number of a repeated layer by `*`: `layers_3/Dense_0` -> `layers_*/Dense_0`.
 
-    It is the outermost number in which two of the scopes differ. Inner numbers stay, because they
-    tell apart the parts of one layer.
+    That is the number of a layer, block or stage or, in a scope with none, the outermost number
+    that takes several values. Inner numbers stay: they tell apart the parts of one layer.
     """
     encoded = _plain(scopes).dictionary_encode()
-    texts = encoded.dictionary
-    folded = pa.nulls(len(texts), pa.string())
+    texts = _replaced(encoded.dictionary, _REPLICA, r"\1replica_*/")
+    by_name = _replaced(texts, _LAYER, r"\1*\2")
+    folded = pc.if_else(pc.equal(by_name, texts), _NO_TEXT, by_name)
     before = pa.repeat("", len(texts))
-    rest = texts
-    pattern = rf"(?s)^(?P<head>.*?{_NUMBER})(?P<number>\d+)(?P<tail>(?:[_./)\]].*)?)$"
+    rest = pc.if_else(folded.is_null(), texts, _NO_TEXT)
+    pattern = r"(?s)^(?P<head>.*?[_./\[-])(?P<number>\d+)(?P<tail>(?:[_./)\]].*)?)$"
     for _ in range(_NUMBERED_PLACES_TRIED):
         head, number, rest = _groups(rest, pattern)
         if head.null_count == len(head):
@@ -151,7 +160,9 @@ def fold_layers(scopes: Texts) -> pa.Array:
         before = pc.binary_join_element_wise(before, head, "")
         counts = pa.table({"before": before, "number": number}).group_by("before")
         numbers = counts.aggregate([("number", "count_distinct")])
-        repeated = numbers.filter(pc.greater(numbers["number_count_distinct"], 1))["before"]
+        repeated = numbers.filter(
+            pc.greater_equal(numbers["number_count_distinct"], _LEAST_REPEATS)
+        )["before"]
         here = pc.is_in(before, value_set=repeated.combine_chunks())
         starred = pc.binary_join_element_wise(before, rest, "*")
         folded = pc.coalesce(folded, pc.if_else(here, starred, _NO_TEXT))

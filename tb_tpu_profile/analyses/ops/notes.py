@@ -88,11 +88,12 @@ def _notes(profile: Profile, ops: pa.Table, by: str | None) -> list[str | None]:
     def none_has(column: str) -> bool:
         return len(ops) > 0 and ops[column].null_count == len(ops)
 
+    missing_hlo = _missing_hlo(profile)  # that alone would explain the lack of scopes and lines
     return [
-        NO_SCOPES if by in ("scope", "op") and none_has("scope") else None,
-        NO_SOURCES if by == "source" and none_has("source") else None,
+        NO_SCOPES if by in ("scope", "op") and none_has("scope") and not missing_hlo else None,
+        NO_SOURCES if by == "source" and none_has("source") and not missing_hlo else None,
         unattributed_note(profile),
-        _missing_hlo(profile),
+        missing_hlo,
         _handoffs(profile, ops),
         _NO_BREAKDOWN if _lacks_breakdown(profile) else None,
         "This old summary gives shares of time, but no times." if none_has("self_ps") else None,
@@ -131,7 +132,7 @@ def _missing_hlo(profile: Profile) -> str | None:
     shown = ", ".join(f"`{name}`" for name in missing[:3]) + (", …" if missing[3:] else "")
     return (
         f"{counted(len(missing), 'module')} ran without readable HLO ({shown}), so the ops have"
-        " times but no category, source line or cost. HLO is in the `.xplane.pb` file when the"
+        " times but no scope, source line or cost. HLO is in the `.xplane.pb` file when the"
         " profiler's `enable_hlo_proto` option is on."
     )
 

@@ -122,12 +122,11 @@ def by_op(events: OpEvents, ops: pa.Table) -> pa.Table:
     columns = [*_LABELS, *(("long_name", "shape_with_layout") if on_tpu else ())]
     kinds = events.recording.kinds.select(columns).take(pc.if_else(attributed, ops["kind"], None))
     scope, op_type = names.split_tf_op(framework_op_of_kinds(kinds))
+    category = kinds["hlo_category"] if on_tpu else names.op_types(scope, op_type)
     labels = {
         "scope": scope,
         "op_type": op_type,
-        "category": pc.if_else(
-            attributed, kinds["hlo_category"] if on_tpu else op_type, UNATTRIBUTED
-        ),
+        "category": pc.if_else(attributed, category, UNATTRIBUTED),
         "source": names.blank_as_null(kinds["source"]),
         "source_stack": kinds["source_stack"],
         "deduplicated_name": names.blank_as_null(kinds["deduplicated_name"]),
