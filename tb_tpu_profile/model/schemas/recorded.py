@@ -63,6 +63,8 @@ KINDS = pa.schema(
         ("step_name", pa.string()),
         ("device_ordinal", pa.int64()),
         ("core_type", pa.int64()),
+        ("allocator_name", pa.string()),
+        ("index_on_host", pa.int64()),
         ("is_func", pa.int64()),
         ("is_eager", pa.int64()),
         ("_r", pa.int64()),  # root level of a step marker
@@ -93,6 +95,10 @@ STAT_NAMES = (
     "offload_core_id",
     "tc_offload_start_id",
     "_ipl_stage_id",
+    "bytes_reserved",
+    "bytes_allocated",
+    "peak_bytes_in_use",
+    "addr",
     "num_occurrences",  # a pre-aggregated event, whose duration is a sum and which has no start
 )
 STAT = pa.schema([("event", pa.int32()), ("value", pa.int64())])
