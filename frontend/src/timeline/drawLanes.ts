@@ -38,6 +38,11 @@ export function fillRow(
   }
 }
 
+/** Of a source line, the file and the number say most. */
+function withoutFolders(name: string): string {
+  return name[0] === "/" && /:\d+$/.test(name) ? name.slice(name.lastIndexOf("/") + 1) : name;
+}
+
 export class LaneDrawer {
   private readonly sheet = document.createElement("canvas");
   private image = new ImageData(1, 1);
@@ -109,7 +114,7 @@ export class LaneDrawer {
       const width = (Math.min(slices.end[i] as number, view.end) - view.start) * scale - left;
       if (width < NARROWEST_LABEL || slices.count[i] !== 1) continue;
       const name = slices.names[(slices.label[i] as number) - 1];
-      const text = name && this.cutter.cut(name, width - 1.5 * LABEL_INSET);
+      const text = name && this.cutter.cut(withoutFolders(name), width - 1.5 * LABEL_INSET);
       if (!text) continue;
       const wanted = palette.ink(row[Math.floor((left + width / 2) * ratio)] as number);
       if (wanted !== ink) context.fillStyle = ink = wanted;

@@ -4,7 +4,7 @@ import { formatTime } from "../widgets/format";
 import { type Context, clipped, snap } from "./canvas";
 import type { Model, Range } from "./model";
 import { AXIS_HEIGHT, type Row } from "./rows";
-import { clamp, lengthOf, overlaps, type Span, spanOf } from "./span";
+import { clamp, covers, lengthOf, overlaps, type Span, spanOf } from "./span";
 import type { Stage } from "./stage";
 import { type Axis, formatInstant } from "./ticks";
 import type { Arrow, Spot } from "./types";
@@ -18,42 +18,50 @@ function edgesOf(stage: Stage, span: Span): [number, number] {
   return [x(span.start), x(span.end)];
 }
 
-export function drawAxis(context: Context, stage: Stage, axis: Axis, theme: Theme): void {
+/** Text on a coloured ground in the axis. */
+interface Tab {
+  text: string;
+  x: number;
+  color: string;
+}
+
+function drawAxis(context: Context, stage: Stage, axis: Axis, tabs: Tab[], theme: Theme): void {
+  const { width } = stage.size.value;
+  const boxes = tabs.map((tab) => {
+    const length = context.measureText(tab.text).width + 10;
+    const start = snap(clamp(tab.x - length / 2, 0, width - length));
+    return { ...tab, start, end: start + length };
+  });
   for (const { time, label } of axis.ticks) {
     const x = snap(stage.x(time));
     context.fillStyle = theme.border;
-    context.fillRect(x, 6, 1, AXIS_HEIGHT - 6);
+    context.fillRect(x, 6, 1, AXIS_HEIGHT - 10);
+    // Part of a number would read as another number.
+    const room = { start: x, end: x + 5 + context.measureText(label).width };
+    if (x < -5 || room.end > width || boxes.some((box) => overlaps(box, room))) continue;
     context.fillStyle = theme.muted;
-    context.fillText(label, x + 5, 17);
+    context.fillText(label, x + 5, 16.5);
   }
-  context.fillStyle = theme.border;
-  for (const y of [AXIS_HEIGHT, stage.fold.value]) {
-    context.fillRect(0, y - 1, stage.size.value.width, 1);
+  for (const { text, color, start, end } of boxes) {
+    context.fillStyle = color;
+    context.beginPath();
+    context.roundRect(start, 4, end - start, 17, 3);
+    context.fill();
+    context.fillStyle = inkOn(color);
+    context.fillText(text, start + 5, 16.5);
   }
 }
 
-/** Text on a coloured tab in the axis, as near to `x` as fits. */
-function drawTab(context: Context, stage: Stage, text: string, x: number, color: string): void {
-  const width = context.measureText(text).width + 10;
-  const left = snap(clamp(x - width / 2, 0, stage.size.value.width - width));
-  context.fillStyle = color;
-  context.beginPath();
-  context.roundRect(left, 4, width, 17, 3);
-  context.fill();
-  context.fillStyle = inkOn(color);
-  context.fillText(text, left + 5, 16.5);
-}
-
-/** A bar along the axis with its length, and a line down each edge. */
-function drawMeasure(context: Context, stage: Stage, span: Span, color: string): void {
-  if (!overlaps(span, stage.view.value)) return;
+/** A bar along the axis and a line down each edge. Returns the tab that gives its length. */
+function drawMeasure(context: Context, stage: Stage, span: Span, color: string): Tab[] {
+  if (!overlaps(span, stage.view.value)) return [];
   const { width, height } = stage.size.value;
   const [left, right] = edgesOf(stage, span);
   context.fillStyle = color;
   context.fillRect(left, AXIS_HEIGHT - 4, right - left, 3);
-  for (const x of [left, right]) context.fillRect(x, AXIS_HEIGHT - 9, 1, height);
+  for (const x of [left, right]) context.fillRect(x, AXIS_HEIGHT - 4, 1, height);
   const middle = (Math.max(left, 0) + Math.min(right, width)) / 2;
-  drawTab(context, stage, formatTime(lengthOf(span)), middle, color);
+  return [{ text: formatTime(lengthOf(span)), x: middle, color }];
 }
 
 function drawRange(context: Context, stage: Stage, range: Range, theme: Theme): void {
@@ -69,7 +77,6 @@ function drawRange(context: Context, stage: Stage, range: Range, theme: Theme): 
   context.globalAlpha = 0.16;
   context.fillRect(left, top, right - left, Math.max(...bottoms) - top);
   context.globalAlpha = 1;
-  drawMeasure(context, stage, range, theme.accent);
 }
 
 export function drawOutline(
@@ -101,6 +108,7 @@ function drawArrows(context: Context, stage: Stage, arrows: readonly Arrow[], th
   for (const { source, target } of arrows) {
     const [fromY, toY] = [yOf(source), yOf(target)];
     if (fromY === undefined || toY === undefined) continue;
+    if (source.track === target.track && covers(spanOf(source), spanOf(target))) continue;
     // Work may begin before the call that launched it returns.
     const leaves = clamp(target.start_ps, source.start_ps, spanOf(source).end);
     const [fromX, toX] = edgesOf(stage, { start: leaves, end: target.start_ps });
@@ -122,18 +130,25 @@ function drawArrows(context: Context, stage: Stage, arrows: readonly Arrow[], th
   });
 }
 
-export function drawOverlays(context: Context, model: Model, theme: Theme): void {
+export function drawOverlays(context: Context, model: Model, axis: Axis, theme: Theme): void {
   const { stage } = model;
   const [selected, details, range] = [model.selected.value, model.details.value, model.range.value];
+  context.fillStyle = theme.border;
+  for (const y of [AXIS_HEIGHT, stage.fold.value]) {
+    context.fillRect(0, y - 1, stage.size.value.width, 1);
+  }
+  const tabs = model.marks.value.flatMap((mark) =>
+    drawMeasure(context, stage, mark, mark.lasting ? HUES.orange : theme.muted),
+  );
   const pointer = model.pointer.value;
-  if (pointer && !range) {
-    const time = formatInstant(stage.timeAt(pointer.x), stage.psPerPixel);
-    drawTab(context, stage, time, pointer.x, theme.muted);
+  if (range) {
+    drawRange(context, stage, range, theme);
+    tabs.push(...drawMeasure(context, stage, range, theme.accent));
+  } else if (pointer) {
+    const text = formatInstant(stage.timeAt(pointer.x), stage.psPerPixel);
+    tabs.unshift({ text, x: pointer.x, color: theme.muted });
   }
-  for (const mark of model.marks.value) {
-    drawMeasure(context, stage, mark, mark.lasting ? HUES.orange : theme.muted);
-  }
-  if (range) drawRange(context, stage, range, theme);
+  drawAxis(context, stage, axis, tabs, theme);
   context.globalAlpha = 0.4;
   drawArrows(context, stage, model.flowsInView.value, theme);
   context.globalAlpha = 1;

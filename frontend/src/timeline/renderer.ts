@@ -3,7 +3,7 @@ import { computed, effect } from "@preact/signals";
 import { theme } from "../widgets/colors";
 import { type Context, clipped, pixelRatio, prepare, snap } from "./canvas";
 import { LaneDrawer } from "./drawLanes";
-import { drawAxis, drawOutline, drawOverlays } from "./drawOverlays";
+import { drawOutline, drawOverlays } from "./drawOverlays";
 import { hitAt } from "./hit";
 import type { Model } from "./model";
 import { Palette } from "./paints";
@@ -57,11 +57,10 @@ export function render(canvas: HTMLCanvasElement, model: Model): () => void {
         drawer.draw(context, lanes.value[i] ?? [], palette.value);
       });
     }
-    drawAxis(context, stage, axis, theme.value);
     const pointer = model.pointer.value;
     const hit = pointer && hitAt(model, pointer.x, pointer.y);
     if (hit?.slice) drawOutline(context, stage, hit.lane, hit.slice, 1, theme.value);
-    drawOverlays(context, model, theme.value);
+    drawOverlays(context, model, axis, theme.value);
     // Tells assistive technology, tests and benchmarks whether this is the finished picture.
     canvas.ariaBusy = String(loader.busy.value);
   };

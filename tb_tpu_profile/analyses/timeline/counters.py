@@ -49,6 +49,7 @@ def sample_counters(
     """Up to about `points` points for each track, from the last one before the window."""
     bucket = bucket_for(end_ps - start_ps, max(points, 1))
     edges = np.append(np.arange(start_ps - start_ps % bucket, end_ps, bucket), end_ps)
+    edges[0] = start_ps
     sampled = []
     for track in tracks:
         every = counter_series(track.host)

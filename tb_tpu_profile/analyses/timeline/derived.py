@@ -20,7 +20,7 @@ from tb_tpu_profile.analyses.ops.op_events import (
 )
 from tb_tpu_profile.analyses.steps.summaries import steps
 from tb_tpu_profile.analyses.timeline.index import one_row_table
-from tb_tpu_profile.analyses.timeline.op_labels import Labels, op_labels
+from tb_tpu_profile.analyses.timeline.op_labels import MODULES, SCOPES, Labels, op_labels
 from tb_tpu_profile.model.columns import Ints, make_table, table_of_rows, to_numpy
 from tb_tpu_profile.model.profile import Host, remembered, summary
 from tb_tpu_profile.model.recording import Recording
@@ -31,7 +31,8 @@ from tb_tpu_profile.native._merging import merge_spans
 
 Kinds = npt.NDArray[np.int32]
 
-# Within a program run on a TPU any gap is bridged. Elsewhere this much is: a few kernel launches.
+# Any gap is bridged within a TPU's program run, and by modules and scopes within a GPU's step.
+# Elsewhere this much is: a few kernel launches.
 _SLACK_PS = 20 * PS_PER_US
 _ANY_GAP = np.iinfo(np.int64).max
 
@@ -139,12 +140,12 @@ def _op_plans(
 ) -> Iterator[_Plan]:
     recording = ops.recording
     rows_by_title = op_labels(host, ops)
+    in_the_file = {
+        (track.process_id, track.name.replace("TensorFlow", "Framework").partition(" - from ")[0])
+        for track in recording.tracks_with(Role.PRODUCER_DERIVED)
+        if track.end > track.first
+    }
     for track in ops.tracks:
-        there = {
-            other.name.replace("TensorFlow", "Framework").partition(" - from ")[0]
-            for other in recording.tracks_with(Role.PRODUCER_DERIVED)
-            if other.process_id == track.process_id and other.end > other.first
-        }
         rows: slice | Ints = track.rows
         if ops.hardware == "CPU":
             rows = ops.runs_on(track).rows
@@ -154,14 +155,16 @@ def _op_plans(
             op_of_kind = np.arange(len(ops.ops), dtype=np.int32)
             kind = ops.op_of(np.arange(track.first, track.end))
 
-        if runs := modules_track(recording, track):
-            breaks, slack = recording.start_ps[runs.rows], _ANY_GAP
+        if runs := track.role is Role.OPS and modules_track(recording, track):
+            breaks = recording.start_ps[runs.rows]
         else:
-            breaks, slack = step_starts[to_numpy(_is_of(step_devices, track.device))], _SLACK_PS
+            breaks = step_starts[to_numpy(_is_of(step_devices, track.device))]
         suffix = "" if track.role is Role.OPS else f" - from {_short_name(track)}"
         for title, labels in rows_by_title.items():
-            if title in there:
+            if (track.process_id, title) in in_the_file:
                 continue
+            encloses = track.role is Role.STREAM and len(breaks) and title in (MODULES, SCOPES)
+            slack = _ANY_GAP if runs or encloses else _SLACK_PS
             nodes = np.append(labels.node_of_op, np.int32(-1))[op_of_kind]
             inputs = (start, duration, kind, nodes, labels.parents, breaks, slack)
             yield _Plan(

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.timeline.flows import flows_of_event
 from tb_tpu_profile.analyses.timeline.layers import Layer, find_event
-from tb_tpu_profile.analyses.timeline.spots import spot
+from tb_tpu_profile.analyses.timeline.spots import event_around, spot
 from tb_tpu_profile.model.columns import to_numpy
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.recording import Recording
@@ -25,7 +25,7 @@ def details(profile: Profile, *, event: int) -> dict[str, Any]:
     layer, row = find_event(profile, event)
     recording = layer.recording
     track = recording.tracks[int(recording.track_of(np.array([row]))[0])]
-    parent = int(recording.nesting.parent[row])
+    parent = event_around(recording, row)
     inside = slice(row + 1, _end_of_descendants(recording, row, track.end))
     children = np.flatnonzero(recording.nesting.parent[inside] == row) + inside.start
     return {

@@ -10,7 +10,7 @@ from tb_tpu_profile.analyses.timeline.layers import (
     layers_of,
     shown_hosts,
 )
-from tb_tpu_profile.analyses.timeline.spots import spots
+from tb_tpu_profile.analyses.timeline.spots import event_around, spots
 from tb_tpu_profile.model.columns import Ints, Rows
 from tb_tpu_profile.model.profile import Profile
 
@@ -45,7 +45,7 @@ def flows_of_event(layer: Layer, row: int, end_of_descendants: int) -> dict[str,
     outgoing = _nearest_first(np.flatnonzero((leaves & ~arrives) | (source == row)), source)
     around = row
     while not len(incoming) and len(target):
-        around = int(layer.recording.nesting.parent[around])
+        around = event_around(layer.recording, around)
         if around < 0:
             break
         incoming = np.flatnonzero(target == around)

@@ -149,9 +149,9 @@ def parse_tracks(profile: Profile, tracks: Sequence[str]) -> list[TrackRows]:
         host, family = hosts[int(match[1])], match[2]
         depths = int(match[5] or 0), int(match[6] or 1 << 31)
         numbers = range(int(match[3]), int(match[4] or match[3]) + 1)
-        parsed += [TrackRows(f"{host.index}{family}{n}", host, family, n, *depths) for n in numbers]
-        if len(parsed) > limits.TRACKS_PER_HOST:
+        if len(parsed) + len(numbers) > limits.TRACKS_PER_HOST:
             raise UsageError(f"At most {limits.TRACKS_PER_HOST:,} tracks can be asked for at once.")
+        parsed += [TrackRows(f"{host.index}{family}{n}", host, family, n, *depths) for n in numbers]
     return parsed
 
 

@@ -17,6 +17,8 @@ from tb_tpu_profile.model.profile import Host
 
 Nodes = npt.NDArray[np.int32]
 
+MODULES, SCOPES = "XLA Modules", "Framework Name Scope"
+
 _NO_TEXT = pa.scalar(None, pa.string())
 
 
@@ -55,14 +57,15 @@ def op_labels(host: Host, ops: OpEvents) -> dict[str, Labels]:
     _, first = np.unique(whole.node_of_op, return_index=True)
     types = names.op_types(whole.names, stated.take(first[len(first) - len(whole.names) :]))
     rows = {
-        "Framework Name Scope": _scope_tree(whole),
+        SCOPES: _scope_tree(whole),
         "Framework Ops": Labels(types, whole.names, whole.parents, whole.node_of_op),
         "Source code": Labels.distinct(source),
     }
     if ops.hardware == "GPU":
         is_xla = pc.and_(ops.ops["attributed"], ops.ops["module"].is_valid())
-        op = pc.if_else(is_xla, ops.ops["name"], _NO_TEXT)
-        rows = {"XLA Ops": Labels.distinct(names.blank_as_null(op)), **rows}
+        module = names.blank_as_null(ops.ops["module"])
+        op = names.blank_as_null(pc.if_else(is_xla, ops.ops["name"], _NO_TEXT))
+        rows = {MODULES: Labels.distinct(module), "XLA Ops": Labels.distinct(op), **rows}
     return rows
 
 

@@ -30,7 +30,7 @@ class Sample:
 
 def bucket_for(span_ps: int, buckets: int) -> int:
     """The smallest power of two of which `buckets` cover the span."""
-    return 1 << (-(-span_ps // buckets) - 1).bit_length()
+    return 1 << min((-(-span_ps // buckets) - 1).bit_length(), 62)
 
 
 def sample(

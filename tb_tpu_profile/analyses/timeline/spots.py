@@ -6,6 +6,8 @@ import numpy as np
 
 from tb_tpu_profile.analyses.timeline.layers import Layer
 from tb_tpu_profile.model.columns import Rows
+from tb_tpu_profile.model.recording import Recording
+from tb_tpu_profile.model.tracks import Role
 
 
 def spots(layer: Layer, rows: Rows) -> list[dict[str, Any]]:
@@ -24,3 +26,15 @@ def spots(layer: Layer, rows: Rows) -> list[dict[str, Any]]:
 
 def spot(layer: Layer, row: int) -> dict[str, Any]:
     return spots(layer, np.array([row]))[0]
+
+
+def event_around(recording: Recording, row: int) -> int:
+    """Its parent or, for an outermost op of a TPU, the run of its program; else -1."""
+    from tb_tpu_profile.analyses.ops.op_events import enclosing, modules_track
+
+    parent, rows = int(recording.nesting.parent[row]), np.array([row])
+    track = recording.tracks[int(recording.track_of(rows)[0])]
+    if parent >= 0 or track.role not in (Role.OPS, Role.ASYNC_OPS):
+        return parent
+    runs = modules_track(recording, track)
+    return int(enclosing(recording, runs, rows)[0]) if runs else -1

@@ -1,0 +1,89 @@
+import { expect, test } from "vitest";
+import { readRange, writeRange } from "./address";
+import { COMMANDS, commandFor } from "./commands";
+import { listKeys, tracksBetween } from "./rows";
+import { Stage } from "./stage";
+import type { Layout, Track } from "./types";
+
+function track(key: string, name: string, rows = 1): Track {
+  return { key, name, rows, role: "thread", derived: false, event_count: 1 };
+}
+
+function layoutWith(device: Track[]): Layout {
+  const threads = Array.from({ length: 100 }, (_, i) => track(`0r${i + 3}`, `worker ${i}`));
+  const group = (key: string, process: string, tracks: Track[]) => ({
+    key,
+    process,
+    tracks,
+    host: "a",
+    hardware: "",
+  });
+  return {
+    ...{ event_count: 1, start_ps: 0, end_ps: 1e9, derived: true, hosts: [] },
+    groups: [
+      group("0g0", "TPU", device),
+      group("0g1", "CPU", [track("0r2", "python", 200), ...threads]),
+    ],
+  };
+}
+
+function opened(): Stage {
+  const stage = new Stage(layoutWith([track("0r0", "Modules"), track("0r1", "Ops", 2)]));
+  stage.size.value = { width: 1000, height: 400 };
+  return stage;
+}
+
+const keys = (rows: { key: string }[]) => rows.map((row) => row.key);
+
+test("a filter matches words in the group's name and the track's, but spares what is pinned", () => {
+  const stage = opened();
+  stage.togglePin("0r1");
+  stage.rearrange({ filter: "cpu PYTH" });
+  expect(keys(stage.rows.value.scrolling)).toEqual(["0g1", "0r2"]);
+  expect(keys(stage.rows.value.pinned)).toEqual(["0r1"]);
+});
+
+test("a range over a collapsed group covers its tracks", () => {
+  const stage = opened();
+  stage.toggle("0g0");
+  expect(listKeys(keys(tracksBetween(stage.rows.value, "0r4", "0g0")))).toBe("0r0..4");
+  expect(listKeys(["0r1", "0d2", "0d3", "10r4"])).toBe("0r1,0d2..3,10r4");
+});
+
+test("revealing a lane undoes the filter, the collapse and thin rows, and scrolls to it", () => {
+  const stage = opened();
+  expect(stage.placeOf("0r2", 150)?.height).toBe(1);
+  stage.toggle("0g1");
+  stage.rearrange({ filter: "Ops" });
+  expect(stage.revealLane("0r2", 150)).toBe(true);
+  const shown = stage.lanesWithin(stage.panes.value[1]);
+  expect(shown.length).toBeLessThan(25);
+  expect(shown.some((lane) => lane.track === "0r2" && lane.depth === 150)).toBe(true);
+  expect(stage.revealLane("0d0", 0)).toBe(false);
+});
+
+test("rows that appear above the screen do not move what is on it", () => {
+  const stage = opened();
+  stage.revealLane("0r50", 0);
+  const before = stage.placeOf("0r50", 0)?.y;
+  stage.replaceLayout(layoutWith([track("0r0", "Modules"), track("0d0", "Scopes", 9)]));
+  expect(stage.placeOf("0r50", 0)?.y).toBe(before);
+});
+
+test("a range survives the address, and nonsense there is no range", () => {
+  const range = { start: -5, end: 9e14, rows: ["0r1", "2g0"] as const };
+  expect(readRange(writeRange(range))).toEqual(range);
+  expect(["", "9_1", "a_b", "1"].map(readRange)).toEqual([null, null, null, null]);
+});
+
+test("keys go by their place on the keyboard, and signs as they are typed", () => {
+  const press = (code: string, key: string, more = {}) =>
+    commandFor({ code, key, ctrlKey: false, metaKey: false, shiftKey: false, ...more })?.keys[0];
+  expect(press("KeyF", "а")).toBe("F");
+  expect(press("Digit7", "/", { shiftKey: true })).toBe("/");
+  expect(press("KeyP", "P", { metaKey: true, shiftKey: true })).toBe("Ctrl+Shift+P");
+  expect(press("KeyR", "r", { ctrlKey: true })).toBeUndefined();
+  expect(press("Equal", "+", { ctrlKey: true })).toBeUndefined();
+  const bound = COMMANDS.flatMap((command) => command.keys);
+  expect(new Set(bound).size).toBe(bound.length);
+});
