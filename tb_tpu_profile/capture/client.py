@@ -94,7 +94,8 @@ class Client:
         with self._lock:
             if self._closed:
                 raise CaptureError(problems.CANCELLED)
-            call: Any = self._channel.unary_unary(path).future(request, timeout=timeout_s)
+            method: Any = self._channel.unary_unary(path)
+            call = method.future(request, timeout=timeout_s)
         try:
             return call.result()
         except grpc.FutureCancelledError:

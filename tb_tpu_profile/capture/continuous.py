@@ -54,8 +54,7 @@ class ContinuousCapture:
     def snapshot(self) -> Result:
         """Saves what was recorded since the last one. Raises CaptureError if that is nothing."""
         gathering = Gathering(Destination(self._logdir), self.workers)
-        # The run's name, because servers refuse the dot of a hidden folder's here.
-        request = message("SessionRequest", session_id=gathering.destination.name)
+        request = message("Empty")  # given a session id, the server would keep the file itself
         previous, self._since = self._since, time.monotonic()
 
         def take(worker: Worker) -> None:

@@ -221,7 +221,7 @@ class Capture:
         return start_ns, lead_s + self.settings.duration_ms / 1000 + self.settings.patience_s
 
     def _terminate(self, worker: Worker) -> None:
-        request = message("SessionRequest", session_id=self._session)
+        request = message("TerminateRequest", session_id=self._session)
         # Any other failure also ends the pending Profile call, which reports it.
         with contextlib.suppress(CaptureError):
             try:

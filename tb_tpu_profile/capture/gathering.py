@@ -115,7 +115,7 @@ class Gathering:
         from TensorFlow 1. Only the first has Terminate, which ignores a session it does not know.
         """
         there = f"{self.root}/{self.session}"
-        request = message("SessionRequest", session_id=f"probe-{secrets.token_hex(6)}")
+        request = message("TerminateRequest", session_id=f"probe-{secrets.token_hex(6)}")
         try:
             worker.client.call("Terminate", request, CONNECT_TIMEOUT_S)
         except UnimplementedError:

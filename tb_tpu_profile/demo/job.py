@@ -73,7 +73,7 @@ def loss_of(weights: Tree, tokens: Any) -> Any:
         return -jnp.mean(jnp.take_along_axis(likelihoods, tokens[:, 1:, None], axis=-1))
 
 
-@jax.jit
+@jax.jit  # type: ignore[untyped-decorator]
 def train_step(weights: Tree, velocity: Tree, tokens: Any) -> tuple[Tree, Tree, Any]:
     loss, gradients = jax.value_and_grad(loss_of)(weights, tokens)
     with jax.named_scope("optimizer"):

@@ -8,7 +8,14 @@ import pytest
 
 from tb_tpu_profile import capture_tpu_profile, list_runs
 from tb_tpu_profile.cli.main import main
-from tests.support.profiler_servers import Current, OldTpuNode, Tf115, TpuNode, closed_address
+from tests.support.profiler_servers import (
+    Current,
+    OldTpuNode,
+    Tf115,
+    TpuNode,
+    Unstoppable,
+    closed_address,
+)
 
 pytestmark = pytest.mark.usefixtures("no_back_off")
 
@@ -88,6 +95,15 @@ def test_ctrl_c_stops_early_and_keeps_the_data(serve, logdir):
             process.kill()
     assert process.returncode == 0
     assert Path(out.strip(), f"{server.label}.xplane.pb").read_bytes() == server.xspace
+
+
+def test_snapshots_skip_an_idle_spell_and_warn_of_a_server_left_running(command, serve, logdir):
+    flags = ["--logdir", logdir, "--snapshots=3", "--duration-ms=10", "--format=json"]
+    code, out, err = command("capture", serve(Unstoppable(idle_times=1)).address, *flags)
+    assert {run["path"] for run in json.loads(out)} == {run["path"] for run in list_runs(logdir)}
+    assert (code, len(json.loads(out))) == (0, 2)
+    assert "the job was idle" in err and "may still be recording" in err
+    assert command("capture", serve(Unstoppable(idle_times=3)).address, *flags)[0] == 1
 
 
 def test_monitor_gives_figures_or_a_plain_message(command, serve):

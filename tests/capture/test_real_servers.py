@@ -92,9 +92,9 @@ def test_snapshots_of_jax_follow_one_another_and_then_it_is_free(jax_jobs, logdi
         for run in json.loads(done.stdout)
     )
     assert max(earlier) < min(later)
-    with ContinuousCapture(parse_addresses(jax_jobs[1]), logdir, Settings()) as again:
-        with pytest.raises(ProfileError, match="is busy"):
-            capture_profile(jax_jobs[1], logdir, 100)
+    again = ContinuousCapture(parse_addresses(jax_jobs[1]), logdir, Settings())
+    with again, pytest.raises(ProfileError, match="is busy"):
+        capture_profile(jax_jobs[1], logdir, 100)
     assert again.left_running == []
 
 

@@ -130,7 +130,8 @@ def test_storage_that_stops_answering_times_out(scheme, monkeypatch):
     ("scheme", "package", "extra"), [("gs", "gcsfs", "gcs"), ("s3", "s3fs", "s3")]
 )
 def test_a_missing_extra_is_named(scheme, package, extra):
-    code = f"import sys; sys.modules[{package!r}] = None; import tb_tpu_profile.cli.main as m; m.main()"
+    code = f"import sys; sys.modules[{package!r}] = None; "
+    code += "from tb_tpu_profile.cli.main import main; main()"
     command = [sys.executable, "-c", code, "runs", f"{scheme}://bucket/logs"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, f"[{extra}]" in done.stderr) == (1, True)

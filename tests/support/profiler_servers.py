@@ -18,9 +18,8 @@ from tests.support.xspace import MS, Space
 REQUESTS = {
     "Profile": "ProfileRequest",
     "StartContinuousProfiling": "ProfileRequest",
-    "StopContinuousProfiling": "Empty",
-    "Terminate": "SessionRequest",
-    "GetSnapshot": "SessionRequest",
+    "Terminate": "TerminateRequest",
+    "GetSnapshot": "Empty",
     "Monitor": "MonitorRequest",
     "NewSession": "NewSessionRequest",
 }
@@ -196,6 +195,21 @@ class Current(Terminable):
         active = self.record(request, context, request.opts.duration_ms)
         xspace = self.xspace if active else tpu_space(0).bytes()
         return message("ProfileResponse", empty_trace=not active, xspace=xspace)
+
+
+class Unstoppable(Server):
+    """JAX 0.9.0 can start continuous profiling, but not stop it."""
+
+    def StartContinuousProfiling(self, request, context):
+        self.recording.set()
+        return message("Empty")
+
+    def GetSnapshot(self, request, context):
+        self.idle_times -= 1
+        idle = self.idle_times >= 0
+        return message(
+            "ProfileResponse", empty_trace=idle, xspace=tpu_space(4 * (not idle)).bytes()
+        )
 
 
 class Hanging(Server):
