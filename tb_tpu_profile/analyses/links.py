@@ -8,7 +8,7 @@ import numpy.typing as npt
 from tb_tpu_profile.model.columns import Ints, Mask, Rows, ranges, to_numpy
 from tb_tpu_profile.model.nesting import Nesting
 from tb_tpu_profile.model.profile import Host, remembered
-from tb_tpu_profile.model.recording import Recording
+from tb_tpu_profile.model.recording import Recording, Stat
 from tb_tpu_profile.model.tracks import Role, Track
 from tb_tpu_profile.native import _steps
 
@@ -50,42 +50,56 @@ def launches(host: Host) -> Links:
     found = [_gpu_launches(recording)]
     if modules := recording.tracks_with(Role.MODULES):
         found += [_tpu_launches(recording, modules), _contexts(recording, modules)]
-    source, target = _joined(*found)
-    order = np.argsort(target, kind="stable")
-    order = order[np.diff(target[order], append=-1) != 0]  # the last way of linking wins
-    return Links(source[order], target[order])
+    return _one_cause_each(*found)
 
 
 def marked_causes(host: Host, marked: Rows, rows: Rows, outermost: bool = True) -> Ints:
-    """For each row, the row of `marked` that it is or that led to it, or -1.
+    """For each row, the host event of `marked` that it is or that led to it, or -1.
 
     An event's cause is its producer or launch if it has one, and else the span around it. So work
     that one step's thread happens to run for the next step stays with the step that asked for it.
     """
-    cause = _causes(host)
+    first, cause, entries = _causes(host)
     is_marked = np.zeros(len(cause), np.uint8)
-    is_marked[marked] = 1
-    return _steps.marked_causes(cause, is_marked, np.ascontiguousarray(rows, np.int64), outermost)
+    is_marked[marked - first] = 1
+    on_host = entries.at(rows, rows) - first
+    found = _steps.marked_causes(cause, is_marked, on_host, outermost)
+    return np.where(found >= 0, found + first, -1)
 
 
 @remembered
-def _causes(host: Host) -> npt.NDArray[np.int32]:
+def _causes(host: Host) -> tuple[int, npt.NDArray[np.int32], Stat]:
+    """The first row of the host's threads; each cause among them, counted from that row; and the
+    causes of device events. Devices have most of the events, but few of those have a cause.
+    """
     recording = host.recording
     assert recording is not None
-    cause = np.full(len(recording), -1, np.int32)
+    threads = recording.tracks_with(Role.THREAD)
+    first, end = (threads[0].first, threads[-1].end) if threads else (0, 0)
+    cause = np.full(end - first, -1, np.int32)
     apart = to_numpy(recording.kinds["_a"], unknown=0) != 0
     opens = recording.kinds_matching("^ThreadpoolListener::StartRegion$")
     closes = recording.kinds_matching("^ThreadpoolListener::StopRegion$")
-    for track in recording.tracks_with(Role.THREAD):
+    for track in threads:
         kind = recording.kind[track.rows]
         spans = recording.start_ps[track.rows], recording.duration_ps[track.rows]
         parent = Nesting(*spans, kind=kind, apart=apart).parent
         if opens.any():
             _enter_regions(parent, kind, opens, closes)
-        np.add(parent, track.first, out=cause[track.rows], where=parent >= 0)
-    for source, target in (_contexts(recording), launches(host)):
-        cause[target] = source
-    return cause
+        own = cause[track.first - first : track.end - first]
+        np.add(parent, track.first - first, out=own, where=parent >= 0)
+    source, target = _one_cause_each(_contexts(recording), launches(host))
+    on_host = (first <= target) & (target < end)
+    cause[target[on_host] - first] = source[on_host] - first
+    return first, cause, Stat(target[~on_host], source[~on_host].astype(np.int64))
+
+
+def _one_cause_each(*found: Links) -> Links:
+    """Ascending by target. Of several ways of linking one, the last wins."""
+    source, target = _joined(*found)
+    order = np.argsort(target, kind="stable")
+    order = order[np.diff(target[order], append=-1) != 0]
+    return Links(source[order], target[order])
 
 
 def _enter_regions(parent: Rows, kind: Rows, opens: Mask, closes: Mask) -> None:

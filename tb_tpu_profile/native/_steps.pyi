@@ -18,3 +18,12 @@ def sweep(
 def marked_causes(
     cause: NDArray[np.int32], marked: NDArray[np.uint8], rows: _Ints, outermost: bool
 ) -> _Ints: ...
+def stretches(
+    start: _Ints,
+    duration: _Ints,
+    kind: NDArray[np.int32],
+    wanted: NDArray[np.uint8],
+    rows: NDArray[np.int32],
+    keys: _Ints,
+) -> _Ints:
+    """Four rows: each stretch of wanted `rows` with one key's first row, key, start and end."""

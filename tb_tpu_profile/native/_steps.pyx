@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, initializedcheck=False
-"""The two loops of step analysis. `analyses/intervals.py` and `analyses/links.py` explain them."""
+"""The loops of step analysis. Their callers in `analyses/` explain them."""
 
 import numpy as np
 
@@ -12,6 +12,7 @@ cdef enum:
 
 cdef struct Painter:
     int64_t now
+    int64_t reach  # the latest of `until`
     int64_t until[MAX_CLASSES]
     int highest  # no class before this one is active
     int classes
@@ -23,6 +24,8 @@ cdef struct Painter:
 cdef inline void advance(Painter* p, int64_t to) noexcept nogil:
     cdef int64_t stop
     while p.now < to and p.window < p.windows:
+        if p.reach <= p.now:
+            p.highest = p.classes
         while p.highest < p.classes and p.until[p.highest] <= p.now:
             p.highest += 1
         stop = min(to, p.edges[p.window + 1])
@@ -36,9 +39,50 @@ cdef inline void advance(Painter* p, int64_t to) noexcept nogil:
 
 cdef inline void paint(Painter* p, int64_t start, int64_t end, int which) noexcept nogil:
     advance(p, start)
+    p.reach = max(p.reach, end)
     if end > p.until[which]:
         p.until[which] = end
         p.highest = min(p.highest, which)
+
+
+cdef inline Py_ssize_t paint_alike(
+    Painter* p,
+    const int64_t* start,
+    const int64_t* duration,
+    const int32_t* kind,
+    const int8_t* class_of_kind,
+    Py_ssize_t kinds,
+    Py_ssize_t row,
+    Py_ssize_t end,
+    int64_t limit,
+    int64_t* count,
+) noexcept nogil:
+    """The usual case, kept in registers: more events of the class just painted, with nothing else
+    changing. Returns the last row dealt with.
+    """
+    cdef int own, which = p.highest, behind = p.highest + 1
+    cdef int64_t now = p.now, until = p.until[which], gaps = 0, painted = 0
+    while behind < p.classes and p.until[behind] <= now:
+        behind += 1
+    if behind < p.classes:
+        limit = min(limit, p.until[behind])
+    limit = min(limit, p.edges[p.window + 1])
+    row += 1
+    while row < end:
+        own = class_of_kind[kind[row]] if 0 <= kind[row] < kinds else -1
+        if own >= 0:
+            if own != which or not now <= start[row] < limit:
+                break
+            gaps += max(start[row] - max(until, now), 0)
+            now = start[row]
+            until = max(until, now + duration[row])
+            painted += 1
+        row += 1
+    p.totals[p.window * (p.classes + 1) + behind] += gaps
+    p.totals[p.window * (p.classes + 1) + which] += now - p.now - gaps
+    p.now, p.until[which], p.reach = now, until, max(p.reach, until)
+    count[0] += painted
+    return row - 1
 
 
 cdef inline void sift(int64_t[:, ::1] heap, Py_ssize_t size, Py_ssize_t at) noexcept nogil:
@@ -81,8 +125,7 @@ def sweep(
     for i in range(size):
         if not 0 <= lanes[i, 0] <= lanes[i, 1] <= start.shape[0]:
             raise ValueError("a lane is out of range")
-        # Each lane starts on the row before its first, which the loop steps over.
-        heap[i, 0], heap[i, 1], heap[i, 2] = INT64_MIN, lanes[i, 0] - 1, lanes[i, 1]
+        heap[i, 0], heap[i, 1], heap[i, 2] = INT64_MIN, lanes[i, 0], lanes[i, 1]
 
     result = np.zeros((edges.shape[0] - 1, classes + 1), np.int64)
     counted = np.zeros(edges.shape[0] - 1, np.int64)
@@ -91,8 +134,11 @@ def sweep(
     cdef Painter p
     p.now, p.edges, p.totals = edges[0], &edges[0], &totals[0, 0]
     p.highest = p.classes = classes
+    p.reach = INT64_MIN
     p.window, p.windows = 0, edges.shape[0] - 1
-    cdef int64_t time
+    cdef int64_t time, rival
+    cdef Py_ssize_t end, kinds = class_of_kind.shape[0]
+    cdef int which
     with nogil:
         for i in range(classes):
             p.until[i] = INT64_MIN
@@ -105,15 +151,25 @@ def sweep(
                     paint(&p, extra_start[extra], extra_end[extra], extra_class[extra])
                 extra += 1
                 continue
-            row = heap[0, 1]
-            if time != INT64_MIN:
-                paint(&p, time, time + duration[row], class_of_kind[kind[row]])
-                if p.window < p.windows and time >= edges[0]:
-                    counts[p.window] += 1
-            row += 1
-            while row < heap[0, 2] and not (
-                0 <= kind[row] < class_of_kind.shape[0] and 0 <= class_of_kind[kind[row]] < classes
-            ):
+            # Stay in this lane until another one, or the extra spans, have something earlier.
+            rival = extra_start[extra] if extra < extras else INT64_MAX
+            for i in range(1, min(size, 3)):
+                rival = min(rival, heap[i, 0])
+            row, end = heap[0, 1], heap[0, 2]
+            while row < end:
+                which = class_of_kind[kind[row]] if 0 <= kind[row] < kinds else -1
+                if 0 <= which < classes:
+                    time = start[row]
+                    if time > rival:
+                        break
+                    paint(&p, time, time + duration[row], which)
+                    if p.window < p.windows and time >= edges[0]:
+                        counts[p.window] += 1
+                        if p.highest == which:
+                            row = paint_alike(
+                                &p, &start[0], &duration[0], &kind[0], &class_of_kind[0], kinds,
+                                row, end, rival, &counts[p.window],
+                            )
                 row += 1
             if row < heap[0, 2]:
                 heap[0, 0], heap[0, 1] = start[row], row
@@ -154,3 +210,35 @@ def marked_causes(
                 known[path[top]] = <int32_t>(answer - UNSEEN)
             found[i] = answer
     return result
+
+
+def stretches(
+    const int64_t[::1] start,
+    const int64_t[::1] duration,
+    const int32_t[::1] kind,
+    const uint8_t[::1] wanted,
+    const int32_t[::1] rows,
+    const int64_t[::1] keys,
+):
+    if duration.shape[0] != start.shape[0] or kind.shape[0] != start.shape[0]:
+        raise ValueError("columns differ in length")
+    if keys.shape[0] != rows.shape[0]:
+        raise ValueError("rows and keys differ in length")
+    # Only the pages that are written to take memory.
+    result = np.empty((rows.shape[0], 4), np.int64)
+    cdef int64_t[:, ::1] found = result
+    cdef Py_ssize_t i, row, last = -1
+    with nogil:
+        for i in range(rows.shape[0]):
+            row = rows[i]
+            if not (0 <= row < kind.shape[0] and 0 <= kind[row] < wanted.shape[0]):
+                continue
+            if not wanted[kind[row]]:
+                continue
+            if last < 0 or keys[i] != found[last, 1]:
+                last += 1
+                found[last, 0], found[last, 1] = row, keys[i]
+                found[last, 2], found[last, 3] = INT64_MAX, INT64_MIN
+            found[last, 2] = min(found[last, 2], start[row])
+            found[last, 3] = max(found[last, 3], start[row] + duration[row])
+    return result[: last + 1].T.copy()

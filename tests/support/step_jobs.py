@@ -110,6 +110,9 @@ def _tensorflow_jobs(folder):
                 train_step(next(batches))
     with tf.profiler.experimental.Profile(str(folder / "tf_loop")):
         train_loop(batches)
+    with tf.profiler.experimental.Profile(str(folder / "tf_calls")):
+        for _ in range(STEP_COUNT):
+            train_step(next(batches))
 
 
 if __name__ == "__main__":

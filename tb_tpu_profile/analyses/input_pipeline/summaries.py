@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.ops import names
 from tb_tpu_profile.analyses.ops.grouping import Groups, Reduction, sum_by
-from tb_tpu_profile.analyses.steps.activities import OWN_LOADER, on_threads
+from tb_tpu_profile.analyses.steps.activities import OWN_LOADER, thread_rows
 from tb_tpu_profile.model.columns import Ints, Mask, make_table, to_numpy
 from tb_tpu_profile.model.nesting import Nesting
 from tb_tpu_profile.model.profile import Host, summary
@@ -30,7 +30,7 @@ def input_ops(host: Host) -> pa.Table:
     kinds = _described(recording)
     is_input = to_numpy(kinds["library"].is_valid())
     is_loader = to_numpy(pc.equal(kinds["library"], "loader"), unknown=False)
-    rows = on_threads(recording, recording.rows_of(is_input))
+    rows = thread_rows(recording, is_input)
     if not len(rows):
         return INPUT_OPS.empty_table()
     kind, count = recording.kind[rows], len(is_input)

@@ -21,6 +21,10 @@ Status = Literal["good", "info", "warning"]
 _JSON_EVENT_LIMIT = 1_000_000  # where the profiler stops when it converts a trace to JSON
 _LOSSES = ("unreadable", "truncated", "damaged", "malformed", "still-changing", "impossible-time")
 _REMEDY_FOR_DROPS = "Capture a shorter time."
+_REMEDY_FOR_NO_DEVICE = (
+    "Capture a shorter time, with the device tracer on and no other profiler attached. An Nvidia"
+    " GPU also needs the CUPTI library, and permission to use it."
+)
 
 
 @dataclass(frozen=True)
@@ -57,13 +61,15 @@ def _devices(profile: Profile) -> Check | None:
             "devices",
             "warning",
             f"The {hardware} trace is missing on {_some(hosts)}.",
-            f"The host launched {hardware} work, but no device recorded any. Capture a shorter time,"
-            " with the device tracer on and no other profiler attached.",
+            f"The host launched work, but no device recorded any. {_REMEDY_FOR_NO_DEVICE}",
         )
     hardware = hardware_of(profile)
     noun = "TPU core" if hardware == "TPU" else "GPU"
     if not len(table):
-        return None
+        if hardware == "CPU" or not any(host.facts.event_count for host in profile.hosts):
+            return None
+        summary = f"The job has a {hardware}, but the trace has only the host's events."
+        return Check("devices", "warning", summary, _REMEDY_FOR_NO_DEVICE)
     if len(working) == len(table):
         return Check("devices", "good", f"{counted(len(table), noun)} recorded work.")
     idle = table.filter(table["window_ps"].is_null()).select(["host", "device"]).to_pylist()
@@ -126,7 +132,7 @@ def _hlo(profile: Profile) -> Check | None:
         "info",
         f"{len(missing):,} of {counted(len(ran), 'module')} ran without HLO: {_some(missing)}.",
         "Times are unaffected, but Graph and Memory viewer need the HLO. It is in the `.xplane.pb`"
-        " file if `enable_hlo_proto` is on, or put the files of `--xla_dump_to` in the run's folder.",
+        " file if `enable_hlo_proto` is on; or put the files of `--xla_dump_to` in this run.",
     )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from tb_tpu_profile.analyses.ops.grouping import Groups
+from tb_tpu_profile.analyses.steps.activities import thread_rows
 from tb_tpu_profile.model.columns import make_table, table_of_rows
 from tb_tpu_profile.model.profile import Host, summary
 from tb_tpu_profile.model.schemas.steps import BUSIEST, CAPTURE_SIGNS
@@ -11,7 +12,7 @@ from tb_tpu_profile.model.tracks import Role
 
 _NAMES_KEPT = 100
 _SIGNS = {
-    "TPU": r"^(DoEnqueueProgram|tpu::System::Execute|T(frtT)?pu\w*Executable::Execute|TpuExecuteOp)",
+    "TPU": r"^(DoEnqueueProgram|tpu::System::Execute|\w*Tpu\w*Executable::Execute|TpuExecuteOp)",
     "GPU": r"^((cu|cuda|hip|hipModule)(LaunchKernel|GraphLaunch)|GpuExecutable::Execute)",
     "dropped": r"(?i)^trace buffers? dropped",
 }
@@ -25,7 +26,9 @@ def capture_signs(host: Host) -> pa.Table:
         return CAPTURE_SIGNS.empty_table()
     found = []
     for sign, pattern in _SIGNS.items():
-        if len(rows := recording.rows_of(recording.kinds_matching(pattern))):
+        kinds = recording.kinds_matching(pattern)
+        rows = recording.rows_of(kinds) if sign == "dropped" else thread_rows(recording, kinds)
+        if len(rows):
             total = int(recording.duration_ps[rows].sum())
             found.append({"sign": sign, "count": len(rows), "total_ps": total})
     return table_of_rows(CAPTURE_SIGNS, found)

@@ -7,7 +7,7 @@ import msgspec
 
 from tb_tpu_profile.analyses.ops.efficiency import utilization
 from tb_tpu_profile.analyses.ops.peaks import peaks
-from tb_tpu_profile.analyses.ops.tables import timed_ops
+from tb_tpu_profile.analyses.ops.tables import hardware_of, timed_ops
 from tb_tpu_profile.analyses.overview import hardware
 from tb_tpu_profile.analyses.overview.health import checks
 from tb_tpu_profile.analyses.overview.top import top, top_groups
@@ -63,9 +63,10 @@ def view(profile: Profile) -> dict[str, Any]:
 
 
 def _utilization(profile: Profile) -> dict[str, Any] | None:
-    """Without a peak there is no utilisation, and costing a CPU's ops would parse all its HLO."""
+    """A TPU records its costs. Others need all their HLO parsed, in vain without a peak."""
     limits = peaks(profile)
-    if not len(timed_ops(profile)) or not (limits.flops_per_second or limits.hbm_bytes_per_second):
+    has_peak = limits.flops_per_second or limits.hbm_bytes_per_second
+    if not len(timed_ops(profile)) or not (has_peak or hardware_of(profile) == "TPU"):
         return None
     found = utilization(profile, limits)
     return None if found["flops"] is None and found["hbm_bytes"] is None else found

@@ -6,12 +6,14 @@ from functools import cached_property
 
 import numpy as np
 import numpy.typing as npt
+import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.intervals import Intervals, spans_of, union
 from tb_tpu_profile.model.columns import Ints, Mask, to_numpy
 from tb_tpu_profile.model.profile import Host, remembered
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.tracks import Role, Track
+from tb_tpu_profile.native import _nesting
 
 
 class Activity(enum.IntEnum):
@@ -42,6 +44,7 @@ COLLECTIVE_KERNEL = r"(?i)^(void )?[nr]ccl"
 _COPY_KERNEL = r"(?i)^(memcpy|memset|copy(device|host)to|__amd_rocclr_(fill|copy))"
 _CONTROL_FLOW = r"^%?(while|call|cond|conditional)(\.|$)"
 _FRAMEWORK_OP = r"^[\w.][\w./>-]*:_?[A-Z][A-Za-z0-9]*$"
+_TENSORFLOW = r"^(ExecutorState::|Eager|FunctionRun|SessionRun|Iterator::)"
 _COMPILING = (
     r"^(\$\S+ )?(backend_compile(_and_load)?|trace_to_jaxpr_dynamic|lower_sharding_computation)$"
     r"|(Client|Compiler)::Compile(AndLoad)?$|^XlaCompile|^TpuCompile|XLAGraphExecutor::Compile$"
@@ -107,14 +110,22 @@ def activities(host: Host, hardware: str) -> Activities:
 
 
 def _on_tpu(recording: Recording) -> Activities:
-    matching = recording.kinds_matching
-    vague = ~recording.kinds_with("hlo_category") | matching("^async|^custom", "hlo_category")
+    categories = recording.kinds["hlo_category"].fill_null("").combine_chunks().dictionary_encode()
+
+    def of_category(pattern: str) -> Mask:
+        matches = pc.match_substring_regex(categories.dictionary, pattern)
+        return to_numpy(matches)[to_numpy(categories.indices)]
+
+    vague = np.flatnonzero(of_category("^(async|custom|$)"))
+    names = recording.kinds["name"].take(vague)
 
     def sort(pattern: str) -> Mask:
-        return matching(pattern, "hlo_category") | (vague & matching(pattern))
+        found = of_category(pattern)
+        found[vague] |= to_numpy(pc.match_substring_regex(names, pattern))
+        return found
 
     collective = sort(_COLLECTIVE) | recording.kinds_with("dcn_collective_info")
-    waits = matching("^(async-done|megacore fusion|host (send|recv))", "hlo_category")
+    waits = of_category("^(async-done|megacore fusion|host (send|recv))")
     result = np.full(len(recording.kinds), Activity.COMPUTE, np.int8)
     result[sort(_CONTROL_FLOW)] = Activity.CONTROL_FLOW
     result[sort(r"^%?(copy|async|slice|dynamic-(update-)?slice)-(start|done)")] = Activity.COPY
@@ -137,7 +148,9 @@ def _on_gpu(recording: Recording) -> Activities:
 def _on_cpu(recording: Recording) -> Activities:
     matching = recording.kinds_matching
     result = np.full(len(recording.kinds), -1, np.int8)
-    named = matching(_FRAMEWORK_OP, "long_name") | matching(_FRAMEWORK_OP)
+    named = matching(_FRAMEWORK_OP, "long_name")
+    if matching(_TENSORFLOW).any():  # else `name:Type` is any program's way of naming things
+        named = named | matching(_FRAMEWORK_OP)
     framework = named | matching("^(cpu_op|Op|Operator)$", "cat")
     result[framework & ~matching(f"{ITERATOR_WAIT}|:IteratorGetNext")] = Activity.FRAMEWORK_OP
     result[recording.kinds_with("hlo_op") & ~matching("^end: ")] = Activity.COMPUTE
@@ -164,8 +177,7 @@ class HostActivity:
             "driving": matching(_DISPATCH) | stepping,
             "profiler": matching(_PROFILER),
         }
-        rows = recording.rows_of(np.logical_or.reduce(list(self._kinds.values())))
-        self._rows = on_threads(recording, rows)
+        self._rows = thread_rows(recording, np.logical_or.reduce(list(self._kinds.values())))
 
     def _of(self, name: str) -> Ints:
         return self._rows[self._kinds[name][self.recording.kind[self._rows]]]
@@ -194,6 +206,12 @@ def host_activity(host: Host) -> HostActivity:
     return HostActivity(host.recording)
 
 
-def on_threads(recording: Recording, rows: Ints) -> Ints:
+def thread_rows(recording: Recording, kinds: Mask) -> Ints:
+    """The host threads' events of these kinds, found without a look at the devices' many."""
+    threads = recording.tracks_with(Role.THREAD)
+    if not threads or not kinds.any():
+        return np.empty(0, np.int64)
+    first, end = threads[0].first, threads[-1].end
+    rows = _nesting.rows_of_kinds(recording.kind[first:end], kinds.view(np.uint8)) + first
     is_thread = np.array([track.role is Role.THREAD for track in recording.tracks], bool)
     return rows[is_thread[recording.track_of(rows)]]

@@ -185,6 +185,17 @@ def _is_one_pass(runs: Runs) -> bool:
     return len(runs.rows) > 1 and runs.spans.total >= _PASS_BUSY_SHARE * extent
 
 
+def named_after(own: Boundaries, leader: Boundaries) -> Boundaries:
+    """A SparseCore's steps have no link to the host, but run within its TensorCore's."""
+    around = containing(leader.spans, (own.spans.start + own.spans.end) // 2)
+    used = np.unique(around[around >= 0])
+    if not len(used):
+        return own
+    start, end = hulls(own.spans, around, len(leader))
+    spans = Intervals(start[used], end[used])
+    return _ordered(own.source, leader.basis, spans, leader.number[used], leader.name.take(used))
+
+
 def numbered_alike(found: list[Boundaries | None]) -> list[Boundaries | None]:
     """Gives inferred steps that ran together one number, though a core may have missed one."""
     inferred = [b for b in found if b is not None and b.source in ("programs", "kernels")]

@@ -119,7 +119,8 @@ def _differ_at_ends(
     first, second = (
         kind[slice(*np.searchsorted(starts, [spans.start[i], spans.end[i]]))] for i in pair
     )
-    if not len(first) or not len(second) or not np.isin(first, second).any():
+    one_program = device.modules and np.ptp(recording.kind[device.modules.rows]) == 0
+    if not len(first) or not len(second) or not (one_program or np.isin(first, second).any()):
         return False, False
     return first[0] != second[0], first[-1] != second[-1]
 

@@ -25,7 +25,7 @@ _ORIGINS = {
     "calls": "Inferred from the calls of {basis}.",
     "programs": "Inferred from the repeating runs of {basis}.",
     "kernels": "Inferred from a repeating sequence of kernels{of_basis}.",
-    "pass": "Nothing repeats, so one pass through {basis} is taken as one step.",
+    "pass": "Inferred: nothing repeats, so one pass through {basis} is one step.",
 }
 
 

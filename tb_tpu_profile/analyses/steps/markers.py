@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.intervals import Intervals, containing, hulls, spans_of
 from tb_tpu_profile.analyses.links import marked_causes
-from tb_tpu_profile.analyses.steps.activities import host_activity, on_threads
+from tb_tpu_profile.analyses.steps.activities import host_activity, thread_rows
 from tb_tpu_profile.analyses.steps.repetition import find_iterations
 from tb_tpu_profile.analyses.steps.runs import identify
 from tb_tpu_profile.model.columns import Ints, Mask, Rows, to_numpy
@@ -82,7 +82,7 @@ def _annotations(recording: Recording) -> Markers | None:
     if not flagged.any():
         flagged[recording.kind[numbered.events]] = True
     flagged |= recording.kinds_matching("^TraceContext$")
-    rows = on_threads(recording, recording.rows_of(flagged & ~implicit))
+    rows = thread_rows(recording, flagged & ~implicit)
     if not len(rows):
         return None
     levels = level[recording.kind[rows]].clip(min=1)
@@ -115,7 +115,7 @@ def _outermost(recording: Recording, rows: Ints) -> Mask:
 
 def _of_the_model(recording: Recording, pattern: str) -> Ints:
     """Those events, less the ones that tf.data makes when it runs a function."""
-    rows = on_threads(recording, recording.rows_of(recording.kinds_matching(pattern)))
+    rows = thread_rows(recording, recording.kinds_matching(pattern))
     if not len(rows):
         return rows
     captured = recording.rows_of(recording.kinds_matching("^InstantiatedCapturedFunction::"))
@@ -130,7 +130,7 @@ def _calls(host: Host, recording: Recording) -> Markers | None:
     if not len(rows):
         return None
     rows = rows[marked_causes(host, rows, rows) == rows]
-    eager = recording.rows_of(recording.kinds_matching(_EAGER_CALL))
+    eager = thread_rows(recording, recording.kinds_matching(_EAGER_CALL))
     named = marked_causes(host, eager, rows, outermost=False)
     rows = np.unique(np.where(named >= 0, named, rows))
     if not len(rows):

@@ -88,8 +88,10 @@ def _averaged(rows: pa.Table, groups: Groups) -> pa.Table:
         means[name] = pa.array((total / divisor).round().astype(np.int64), mask=known == 0)
     # Summing the rounded parts keeps them equal to the whole.
     time = pa.array(np.sum([to_numpy(means[name], unknown=0) for name in PART_COLUMNS], axis=0))
-    period = pc.if_else(means.pop("period_ps").is_valid(), time, None)
-    return with_columns(merged, **means, time_ps=time, period_ps=period)
+    has_period = means["period_ps"].is_valid()
+    means["period_ps"] = pc.if_else(has_period, time, None)
+    means["duration_ps"] = pc.if_else(has_period, means["duration_ps"], time)
+    return with_columns(merged, **means, time_ps=time)
 
 
 def _in_order(table: pa.Table) -> pa.Table:

@@ -13,6 +13,7 @@ from tb_tpu_profile.model.columns import Ints
 from tb_tpu_profile.model.profile import Host
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.schemas.steps import STEP_PARTS
+from tb_tpu_profile.model.tracks import Track
 
 _OF_OPS = {
     "compute": [Activity.COMPUTE, Activity.CONTROL_FLOW, Activity.FRAMEWORK_OP],
@@ -108,7 +109,7 @@ def _extent(host: Host, recording: Recording, device: Device) -> tuple[int, int]
     """From the device's first work to its last."""
     if device.name is not None:
         tracks = [*device.work, *([device.modules] if device.modules else [])]
-        pieces = (spans_of(recording, track.rows) for track in tracks)
+        pieces = (_ends_of(recording, track) for track in tracks)
     elif len((programs := cpu_programs(host)).rows) and not _has_framework_ops(host):
         pieces = (spans for spans in [programs.spans])
     else:
@@ -117,6 +118,13 @@ def _extent(host: Host, recording: Recording, device: Device) -> tuple[int, int]
         pieces = (spans_of(recording, own) for own in rows)
     edges = [(int(start[0]), int(end.max())) for start, end in pieces if len(start)]
     return (min(start for start, _ in edges), max(end for _, end in edges)) if edges else None
+
+
+def _ends_of(recording: Recording, track: Track) -> Intervals:
+    """The first event, and those that may end last: an earlier one would be too short to."""
+    start, duration = recording.start_ps[track.rows], recording.duration_ps[track.rows]
+    late = np.searchsorted(start, start[-1] - duration.max())
+    return spans_of(recording, track.first + np.append(0, np.arange(late, len(start))))
 
 
 def _has_framework_ops(host: Host) -> bool:

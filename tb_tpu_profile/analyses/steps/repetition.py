@@ -82,11 +82,13 @@ def _anchor(
         slight = times[peers].sum() < _LEAST_CLOSING_SHARE * times[heart]
         if not kernels and (slight or _INTERLUDE.search(names[candidate])):
             continue
-        between = np.diff(np.searchsorted(beats, np.flatnonzero(identity == candidate)))
+        before = np.searchsorted(beats, np.flatnonzero(identity == candidate))
+        between = np.diff(before)
         usual = int(np.median(between))
         regular = usual >= 2 and (between == usual).mean() >= _REGULAR_SHARE
-        if len(between) == 1:
-            regular = regular and len(beats) == 2 * usual
+        if len(between) == 1:  # one interval proves little, so it takes two whole iterations
+            at_an_end = kernels or before[0] in (0, usual)
+            regular = regular and at_an_end and len(beats) == 2 * usual
         if regular and len(beats) <= (len(between) + 2) * usual:
             return candidate
     return heart

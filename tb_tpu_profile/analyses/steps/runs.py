@@ -11,6 +11,7 @@ from tb_tpu_profile.analyses.steps.activities import Activity, Device, activitie
 from tb_tpu_profile.model.columns import Ints, Rows, to_numpy
 from tb_tpu_profile.model.profile import Host, remembered
 from tb_tpu_profile.model.recording import Recording
+from tb_tpu_profile.native import _steps
 
 
 @dataclass(frozen=True)
@@ -50,27 +51,18 @@ def cpu_programs(host: Host) -> Runs:
     """XLA:CPU spreads a run's ops over its threads, and gives them all the run's id."""
     recording = host.recording
     assert recording is not None
-    rows, ids = recording.stat("run_id")
     working = activities(host, "CPU")
-    is_op = ((working >= 0) & (working != Activity.FRAMEWORK_OP))[recording.kind[rows]]
-    if not is_op.any():
-        return NO_RUNS
-    if not is_op.all():
-        rows, ids = rows[is_op], ids[is_op]
+    is_op = ((working >= 0) & (working != Activity.FRAMEWORK_OP)).view(np.uint8)
     # A thread stays with one run for many ops, so reduce those stretches before sorting.
-    changes = np.append(True, ids[1:] != ids[:-1])
-    track_starts = np.searchsorted(rows, recording.track_bounds.astype(np.int32))
-    changes[track_starts[track_starts < len(rows)]] = True
-    firsts = np.flatnonzero(changes)
-    ends = recording.start_ps[rows]
-    ends += recording.duration_ps[rows]
-    stretches = Intervals(recording.start_ps[rows[firsts]], np.maximum.reduceat(ends, firsts))
-    _, sample, run = np.unique(ids[firsts], return_index=True, return_inverse=True)
-    start, end = hulls(stretches, run, len(sample))
+    columns = recording.start_ps, recording.duration_ps, recording.kind
+    rows, ids, *stretches = _steps.stretches(*columns, is_op, *recording.stat("run_id"))
+    if not len(rows):
+        return NO_RUNS
+    _, sample, run = np.unique(ids, return_index=True, return_inverse=True)
+    start, end = hulls(Intervals(*stretches), run, len(sample))
     order = np.argsort(start, kind="stable")
     spans = Intervals(start[order], end[order])
-    samples = rows[firsts[sample[order]]].astype(np.int64)
-    return _programs(recording, samples, spans, ("hlo_module", "program_id"))
+    return _programs(recording, rows[sample[order]], spans, ("hlo_module", "program_id"))
 
 
 def identify(recording: Recording, rows: Rows, columns: tuple[str, ...]) -> tuple[Ints, list[str]]:

@@ -1,6 +1,7 @@
 """The per-host summaries of steps and of each device's use."""
 
-from typing import NamedTuple
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from tb_tpu_profile.analyses.steps.boundaries import (
     Boundaries,
     device_boundaries,
     marker_boundaries,
+    named_after,
     numbered_alike,
 )
 from tb_tpu_profile.analyses.steps.exclusions import NO_DEVICE_WORK, Reasons, reasons_to_exclude
@@ -48,10 +50,14 @@ def _analyse(host: Host) -> _Analysis:
         return _Analysis(STEPS.empty_table(), DEVICES.empty_table())
     accelerators = devices_of(recording)
     working = [device for device in accelerators if not device.is_idle] or [host_device(recording)]
-    rows = [{"device": d.name, "hardware": d.hardware} for d in accelerators if d.is_idle]
+    rows = _idle_devices(host, accelerators)
     found = numbered_alike([device_boundaries(host, device) for device in working])
     tables = [STEPS.empty_table()]
+    by_name = {device.name: own for device, own in zip(working, found, strict=True)}
     for device, own in zip(working, found, strict=True):
+        core, sparse, _ = (device.name or "").partition(" SparseCore")
+        if sparse and own and (leader := by_name.get(core)):
+            own = named_after(own, leader)
         measured = measure(host, device, None if own is None else own.spans)
         rows.append(measured.device)
         if own is not None:
@@ -60,6 +66,17 @@ def _analyse(host: Host) -> _Analysis:
     if working[0].name is not None:
         tables += _steps_without_work(host, [own for own in found if own is not None])
     return _Analysis(pa.concat_tables(tables).combine_chunks(), table_of_rows(DEVICES, rows))
+
+
+def _idle_devices(host: Host, accelerators: list[Device]) -> list[dict[str, Any]]:
+    """One that recorded nothing at all has no track, and is only among the file's processes."""
+    listed = (re.fullmatch(r"/device:((TPU|GPU):\d+)", name) for name in host.facts.processes)
+    hardware: dict[str | None, str] = {match[1]: match[2] for match in listed if match}
+    hardware |= {device.name: device.hardware for device in accelerators}
+    at_work = {device.name for device in accelerators if not device.is_idle}
+    return [
+        {"device": name, "hardware": hardware[name]} for name in hardware if name not in at_work
+    ]
 
 
 def _table(device: Device, own: Boundaries, parts: dict[str, Ints], reasons: Reasons) -> pa.Table:

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.intervals import Intervals, containing, hulls, spans_of, time_by_class
 from tb_tpu_profile.analyses.ops.grouping import Groups, sum_by
-from tb_tpu_profile.analyses.ops.op_events import device_spans
+from tb_tpu_profile.analyses.ops.op_events import Runs, device_spans
 from tb_tpu_profile.analyses.steps.activities import (
     COLLECTIVE_KERNEL,
     ITERATOR_WAIT,
@@ -61,7 +61,8 @@ def _on_core(host: Host, recording: Recording, core: Device, table: pa.Table) ->
     marks = containing(spans, recording.start_ps[core.steps.rows])
     own_clock = hulls(Intervals(start, start + duration), marks, count)
     step = containing(spans, recording.start_ps[ops.rows])
-    self_ps, kind = Nesting(*device_spans(recording, ops)).self_ps, recording.kind[ops.rows]
+    kind = recording.kind[ops.rows]
+    self_ps = Runs(ops, recording.rows_on([ops]), kind, *device_spans(recording, ops)).self_ps
 
     def time_of(kinds: Mask) -> Ints:
         chosen = (step >= 0) & kinds[kind]

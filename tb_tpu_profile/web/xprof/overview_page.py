@@ -139,6 +139,7 @@ def _measured_shares(profile: Profile) -> dict[str, float]:
     def eager(ops: Any) -> float:
         return divide(column_sum(ops.filter(ops["eager"]), "self_ps"), column_sum(ops, "self_ps"))
 
+    no_host_ops = float(hardware_of(profile) != "CPU")
     shares = {
         "mxu_utilization": recorded("matrix_unit"),
         "hbm_utilization": recorded("hbm"),
@@ -146,7 +147,7 @@ def _measured_shares(profile: Profile) -> dict[str, float]:
         "memory_bw_utilization_relative_to_hw_limit": 0.0,
         "device_duty_cycle": (device_time(profile) or {}).get("duty_cycle", 0.0),
         "device_idle_time": 1 - divide(times.op_ps, times.total_ps) if times.total_ps else 0.0,
-        "host_idle_time": 1 - divide(host_busy, host_busy + host_idle),
+        "host_idle_time": divide(host_idle, host_busy + host_idle) if host_busy else no_host_ops,
         "device_tf_op": divide(device_runs, device_runs + host_runs),
         "host_tf_op": divide(host_runs, device_runs + host_runs),
         "device_op_time_eager": eager(device),

@@ -59,7 +59,7 @@ export function Health({ data }: { data: Overview }) {
 
 const DEVICE_COLUMNS: Column<DeviceRow>[] = [
   { key: "host", title: "Host", width: 90 },
-  { key: "device", title: "Device", width: 90 },
+  { key: "device", title: "Device", width: 90, grow: 1 },
   { key: "busy_ps", title: "Busy", format: "time" },
   { key: "duty_cycle", title: "Duty cycle", format: "share", bar: (row) => row.duty_cycle },
 ];
@@ -110,7 +110,7 @@ export function Hardware({ data }: { data: Overview }) {
 
 export function Reported({ reported }: { reported: NonNullable<Overview["reported"]> }) {
   return (
-    <Card title="What the summary states" note="As worked out by the profiler that wrote it">
+    <Card title="What the old summary states">
       {reported.statements.map((text) => (
         <p key={text}>{text}</p>
       ))}

@@ -7,15 +7,26 @@ import {
   Stat,
   Stats,
 } from "../../widgets";
-import type { Overview } from "./types";
+import type { StepTime } from "../steps/types";
+import type { DeviceTime, Overview } from "./types";
 
 const REPORTED_TILES = ["mxu_utilization", "device_idle_share", "memory_bandwidth_utilization"];
+
+/** Warm-up and set-up can make the whole window look much idler than the steps are. */
+function dutyNote(device: DeviceTime, time: StepTime | null): string {
+  const whole = `Busy ${formatTime(device.duty_ps)} of ${formatTime(device.window_ps)}`;
+  if (!time) return whole;
+  const { compute, collectives, copies } = time.parts_ps;
+  const inSteps = ((compute ?? 0) + (collectives ?? 0) + (copies ?? 0)) / time.mean_ps;
+  return inSteps - device.duty_cycle > 0.03 ? `${whole}; ${formatShare(inSteps)} of a step` : whole;
+}
 
 /** The few numbers that say how the run went. One that cannot be known has no tile. */
 export function Headline({ data }: { data: Overview }) {
   const { steps, device_time: device, utilization: use, environment } = data;
   const { time } = steps;
   const unit = device?.hardware === "CPU" ? "op threads" : "device";
+  const onHostOnly = device?.hardware === "CPU" && environment.hardware !== "CPU";
   const reported = data.reported?.shares.filter(({ key }) => REPORTED_TILES.includes(key));
   if (!time && !device && !reported?.length && !environment.event_count) return null;
   return (
@@ -48,10 +59,10 @@ export function Headline({ data }: { data: Overview }) {
       )}
       {device && (
         <Stat
-          label="Duty cycle"
+          label={onHostOnly ? "Duty cycle of the host" : "Duty cycle"}
           value={formatShare(device.duty_cycle)}
           help={`The share of time, from the first op to the last, in which the ${unit} ran an op. Warm-up counts, and so does waiting for a copy.`}
-          note={`Busy ${formatTime(device.duty_ps)} of ${formatTime(device.window_ps)}`}
+          note={dutyNote(device, time)}
         />
       )}
       {use?.flop_utilization != null && (
@@ -74,7 +85,7 @@ export function Headline({ data }: { data: Overview }) {
         reported?.map(({ key, title, share }) => (
           <Stat key={key} label={title} value={formatShare(share)} note="As the summary states" />
         ))}
-      {!use && environment.event_count > 0 && (
+      {use?.flop_utilization == null && environment.event_count > 0 && (
         <Stat
           label="Trace length"
           value={formatTime(environment.trace_ps)}

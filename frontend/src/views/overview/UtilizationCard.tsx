@@ -18,7 +18,7 @@ function Line({ title, unit, amount, peak, source, shares }: LineProps) {
       <td>{formatRate(peak, `${unit}/s`)}</td>
       <td>{formatShare(shares[0])}</td>
       <td>{formatShare(shares[1])}</td>
-      <td class="note">{source}</td>
+      <td class="note">{source ?? "not in this file; choose a chip in Roofline"}</td>
     </tr>
   );
 }

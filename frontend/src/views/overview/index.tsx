@@ -14,7 +14,7 @@ function TimeCard({ data }: { data: Result }) {
   if (steps.time) {
     return (
       <Card
-        title="Where a step's time goes"
+        title="Where the mean step's time goes"
         note={<Origin steps={steps} />}
         actions={<ViewLink to={{ view: "steps" }}>All steps</ViewLink>}
       >

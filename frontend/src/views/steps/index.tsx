@@ -51,6 +51,7 @@ function columnsFor(rows: Row[]): Column<Row>[] {
       title,
       format: "time" as const,
       help: HELP[key],
+      grow: 1,
       bar: (row: Row) => share(row, key),
       barColor: () => categoryColor(key),
     })),

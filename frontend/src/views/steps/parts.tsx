@@ -1,7 +1,6 @@
 /** Pieces that the Overview, Steps and Input pipeline views share. */
 import { navigate } from "../../app/state";
 import {
-  Badge,
   categoryColor,
   counted,
   formatShare,
@@ -23,11 +22,7 @@ export function openBar(bar: Bar): void {
 }
 
 export function Origin({ steps }: { steps: StepSummary }) {
-  return (
-    <>
-      {steps.inferred && <Badge tone="info">inferred</Badge>} <Prose text={steps.origin ?? ""} />
-    </>
-  );
+  return <Prose text={steps.origin ?? ""} />;
 }
 
 export function LeftOut({ steps }: { steps: StepSummary }) {
