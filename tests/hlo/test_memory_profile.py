@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tb_tpu_profile
-from tb_tpu_profile.analyses.memory import events, pressure
+from tb_tpu_profile.analyses.memory import pressure, samples
 from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.store.opening import open_profile
 from tb_tpu_profile.web.xprof import memory_profile
@@ -82,7 +82,7 @@ def test_odd_values_are_unknown(tmp_path):
 
 
 def test_many_events_are_thinned_as_in_xprof_and_read_back_from_its_summary(tmp_path, monkeypatch):
-    monkeypatch.setattr(events, "_EVENTS_AT_ONCE", 700)
+    monkeypatch.setattr(samples, "_EVENTS_AT_ONCE", 700)
     space, device = recording(earlier=MIB)
     for number in range(1234):
         device.allocate(number + 1, 1000 + number * 7919 % 5000, f"op{number % 3}", data_type=1)

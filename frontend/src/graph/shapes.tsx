@@ -34,7 +34,6 @@ function asButton({ node, box, selected }: ShapeProps<GraphNode>) {
     transform: `translate(${box.x},${box.y})`,
     role: "button",
     tabindex: 0,
-    "aria-label": node.title,
     "aria-pressed": selected,
     "data-id": node.id,
   } as const;
@@ -45,7 +44,7 @@ export function NodeShape(props: ShapeProps<GraphNode>) {
   const ink = { fill: node.color && inkOn(node.color) };
   return (
     <g class="graph-node" {...asButton(props)}>
-      <title>{[node.title, ...(node.lines ?? [])].join("\n")}</title>
+      <title>{[node.title, ...(node.lines ?? []), node.toggle].join("\n").trim()}</title>
       <rect width={box.width} height={box.height} rx={6} style={{ fill: node.color }} />
       {node.stripe && <path d={`M6,7V${box.height - 7}`} stroke={node.stripe} />}
       <text class="graph-title" x={14} y={18} style={ink}>

@@ -4,6 +4,7 @@ GPUs get the rules that XProf uses, which weigh each elementwise op by how slow 
 else gets XLA's generic rules, the ones behind `compiled.cost_analysis()`. A loop counts once.
 """
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from tb_tpu_profile.analyses.hlo import arithmetic, fusion_reads
 from tb_tpu_profile.model.hlo import opcodes
 from tb_tpu_profile.model.hlo.module import Computation, HloModule, Instruction
-from tb_tpu_profile.model.hlo.shapes import type_bits
+from tb_tpu_profile.model.hlo.shapes import Shape, type_bits
 
 _DEEPEST_CALL = 64
 _NO_ARITHMETIC = frozenset(
@@ -47,6 +48,9 @@ class CostModel:
         self._module = module
         self._gpu = hardware == "GPU"
         self._totals: dict[Computation, Cost] = {}
+        self._bodies: dict[Computation, float | None] = {}
+        # A fusion's FLOPs and its bytes are asked for one after the other.
+        self._shares = functools.lru_cache(4)(fusion_reads.gpu_utilizations)
 
     def total(self) -> Cost:
         """Of one run of the whole module."""
@@ -93,11 +97,9 @@ class CostModel:
         if opcode in _NO_ARITHMETIC:
             return 0
         if opcode in opcodes.ELEMENTWISE:
-            if self._gpu:
-                return shape.elements * arithmetic.gpu_weight(opcode, shape.element_type)
-            return 0 if opcode in opcodes.TRANSCENDENTAL else shape.elements
+            return self._elementwise_flops(opcode, shape)
         if opcode == "fusion":
-            return self._fusion_flops(instruction.called[0], depth)
+            return self._body_flops(instruction.called[0], depth)
         if opcode == "custom-call":
             return arithmetic.library_call_flops(instruction)
         first = instruction.operands[0].shape
@@ -121,19 +123,36 @@ class CostModel:
             case "all-reduce" | "all-reduce-start" | "reduce-scatter" if not self._gpu:
                 return sum(leaf.elements for leaf in shape.leaves)
         applications = _applications(instruction)
-        bodies = [self._computation(each, depth).model_flops for each in instruction.called]
+        bodies = [self._body_flops(each, depth) for each in instruction.called]
         if applications is None or None in bodies:
             return None
         return sum((body or 0) * count for body, count in zip(bodies, applications, strict=True))
 
-    def _fusion_flops(self, body: Computation, depth: int) -> float | None:
-        total = self._computation(body, depth).model_flops
-        if total is None or not self._gpu:
-            return total
-        return sum(
-            share * (self.of(each, depth + 1).model_flops or 0)
-            for each, share in fusion_reads.gpu_utilizations(body).items()
-        )
+    def _body_flops(self, body: Computation, depth: int) -> float | None:
+        """Of a fusion or a reducer. Most of a module is in these, so it builds few objects."""
+        if depth > _DEEPEST_CALL or not len(body):
+            return None
+        if body not in self._bodies:
+            self._bodies[body] = None  # what a computation that calls itself gets
+            shares = self._shares(body) if self._gpu else {}
+            total = 0.0
+            for position, opcode in enumerate(body.opcodes):
+                if opcode in _NO_ARITHMETIC and opcode != "concatenate":
+                    continue
+                if opcode in opcodes.ELEMENTWISE and not self._gpu:
+                    shape = body.module.shape_of(body.proto.instructions[position].shape)
+                    total += self._elementwise_flops(opcode, shape)
+                elif (flops := self._flops(body.at(position), depth + 1)) is not None:
+                    total += flops * shares.get(body.at(position), 1)
+                else:
+                    return None
+            self._bodies[body] = total
+        return self._bodies[body]
+
+    def _elementwise_flops(self, opcode: str, shape: Shape) -> int:
+        if self._gpu:
+            return shape.elements * arithmetic.gpu_weight(opcode, shape.element_type)
+        return 0 if opcode in opcodes.TRANSCENDENTAL else shape.elements
 
     def _bytes(self, instruction: Instruction) -> float | None:
         opcode, shape, operands = instruction.opcode, instruction.shape, instruction.operands
@@ -173,17 +192,18 @@ class CostModel:
         return sum(sizes) + shape.unpadded_bytes
 
     def _fusion_bytes(self, body: Computation) -> float:
-        shares = fusion_reads.gpu_utilizations(body) if self._gpu else {}
+        parameters = body.with_opcode("parameter")
         largest_immediate = 8 if self._gpu else 1
-        total = fusion_reads.written_bytes(body.root)
-        for each in body.instructions:
-            if each.opcode == "parameter" and not self._gpu:
-                total += fusion_reads.parameter_read_bytes(each)
-            elif each.opcode == "parameter" or (
-                each.opcode == "constant" and each.shape.elements > largest_immediate
-            ):
-                total += round(each.shape.unpadded_bytes * min(shares.get(each, 1), 1))
-        return total
+        loaded = [c for c in body.with_opcode("constant") if c.shape.elements > largest_immediate]
+        if self._gpu:
+            shares = self._shares(body)
+            reads = (round(x.shape.unpadded_bytes * min(shares[x], 1)) for x in parameters + loaded)
+            return fusion_reads.written_bytes(body.root) + sum(reads)
+        return (
+            fusion_reads.written_bytes(body.root)
+            + fusion_reads.parameter_read_bytes(body, parameters)
+            + sum(each.shape.unpadded_bytes for each in loaded)
+        )
 
 
 def _operand_bytes(instruction: Instruction) -> int:

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 
 from tb_tpu_profile.model.hlo import opcodes
-from tb_tpu_profile.model.hlo.module import Computation, Instruction
+from tb_tpu_profile.model.hlo.module import LOCAL_ID, Computation, Instruction
 
 _PASSES_THROUGH = opcodes.ELEMENTWISE | {"tuple", "get-tuple-element"}
 
@@ -18,19 +18,21 @@ def written_bytes(root: Instruction) -> int:
     )
 
 
-def parameter_read_bytes(parameter: Instruction) -> int:
+def parameter_read_bytes(body: Computation, parameters: list[Instruction]) -> int:
     """XLA's generic rule: slices read their own size, and most other users share one read."""
-    whole = parameter.shape.unpadded_bytes
-    total, shared = 0, False
-    for user in parameter.users:
-        is_target = user.operands[0] is parameter
-        if user.opcode in ("slice", "dynamic-slice", "get-tuple-element") and is_target:
-            total += user.shape.unpadded_bytes
-        elif user.opcode in ("broadcast", "reshape"):
-            total += whole
-        elif not (user.opcode == "dynamic-update-slice" and is_target):
-            shared = True
-    return total + whole * shared
+    sizes = {each.proto.id & LOCAL_ID: each.shape.unpadded_bytes for each in parameters}
+    total, shared = 0, set()
+    for opcode, user in zip(body.opcodes, body.proto.instructions, strict=True):
+        for position, id in enumerate(() if opcode == "parameter" else user.operand_ids[:]):
+            if (id := id & LOCAL_ID) not in sizes:
+                continue
+            if position == 0 and opcode in ("slice", "dynamic-slice", "get-tuple-element"):
+                total += body.module.shape_of(user.shape).unpadded_bytes
+            elif opcode in ("broadcast", "reshape"):
+                total += sizes[id]
+            elif position or opcode != "dynamic-update-slice":
+                shared.add(id)
+    return total + sum(sizes[id] for id in shared)
 
 
 def gpu_utilizations(body: Computation) -> dict[Instruction, float]:

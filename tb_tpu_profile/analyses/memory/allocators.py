@@ -5,7 +5,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.memory import events
 from tb_tpu_profile.analyses.memory.summaries import (
     allocations_at_peak,
     allocator_peaks,
@@ -16,7 +15,6 @@ from tb_tpu_profile.model.errors import UnavailableError, UsageError
 from tb_tpu_profile.model.profile import Host, Profile
 
 TABLE = "at_peak"
-_MOST_POINTS = 3000
 _REMAINDERS = {"stack": "Reserved for running programs"}
 _CURVE = ("stack_bytes", "heap_bytes", "fragmentation", "activity", "allocation_bytes")
 
@@ -59,12 +57,8 @@ def view(
 
 
 def _curve(host: Host, allocator: str, offset_ps: int) -> dict[str, Any]:
-    samples = samples_of(host, allocator)
-    shown = events.described(
-        samples, events.highest_rows(samples, _MOST_POINTS), "allocation_bytes"
-    )
+    shown = samples_of(host, allocator)
     return {
-        "count": len(samples),
         "time_ps": pc.add(shown["time_ps"], offset_ps),
         "op": _named(shown["op"]),
         **{name: shown[name] for name in _CURVE},

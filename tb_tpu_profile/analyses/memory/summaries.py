@@ -7,24 +7,31 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.memory import events
-from tb_tpu_profile.model.columns import table_of_rows
+from tb_tpu_profile.analyses.memory.activity import Activity, activities
+from tb_tpu_profile.analyses.memory.samples import DESCRIPTION, read_curve, read_samples
+from tb_tpu_profile.model.columns import make_table, table_of_rows
 from tb_tpu_profile.model.profile import Host, Profile, remembered, summary
+from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.schemas.memory import (
     ALLOCATIONS_AT_PEAK,
     ALLOCATOR_PEAKS,
     ALLOCATOR_SAMPLES,
 )
 
-ALIKE = ["allocation_bytes", "requested_bytes", *events.DESCRIPTION]
+ALIKE = ["allocation_bytes", "requested_bytes", *DESCRIPTION]
+_MOST_SAMPLES = 3000
 _ON_HOST = re.compile("host|cpu|pinned|collective", re.IGNORECASE)
+
+
+def recorded(host: Host) -> Iterator[tuple[Recording, Activity]]:
+    if recording := host.recording:
+        yield from ((recording, activity) for activity in activities(host).values())
 
 
 @summary("allocator_samples", ALLOCATOR_SAMPLES)
 def allocator_samples(host: Host) -> pa.Table:
-    if host.recording is None:
-        return ALLOCATOR_SAMPLES.empty_table()
-    return events.read_samples(host.recording)
+    curves = (read_curve(*each, _MOST_SAMPLES, "allocation_bytes") for each in recorded(host))
+    return pa.concat_tables([ALLOCATOR_SAMPLES.empty_table(), *curves])
 
 
 def samples_of(host: Host, allocator: str) -> pa.Table:
@@ -32,22 +39,17 @@ def samples_of(host: Host, allocator: str) -> pa.Table:
     return samples.filter(pc.equal(samples["allocator"], allocator))
 
 
-def _allocators(host: Host) -> Iterator[tuple[str, pa.Table]]:
-    for name in host.table(allocator_samples)["allocator"].unique().to_pylist():
-        yield name, samples_of(host, name)
-
-
 @summary("allocator_peaks", ALLOCATOR_PEAKS)
 def allocator_peaks(host: Host) -> pa.Table:
     rows = []
-    for _, samples in _allocators(host):
-        [peak] = samples.slice(events.peak_row(samples), 1).to_pylist()
-        counts = {c["values"]: c["counts"] for c in samples["activity"].value_counts().to_pylist()}
+    for recording, activity in recorded(host):
+        [peak] = read_samples(recording, activity.events[[activity.peak()]]).to_pylist()
         free = peak["free_bytes"]
+        highest = int(recording.stat("peak_bytes_in_use").at(activity.events).max())
         peak["capacity_bytes"] = None if free is None else used_bytes(peak) + free
-        peak["lifetime_peak_bytes"] = pc.max(samples["lifetime_peak_bytes"]).as_py()
-        peak["allocations"] = counts.get("allocation", 0)
-        peak["deallocations"] = counts.get("deallocation", 0)
+        peak["lifetime_peak_bytes"] = None if highest < 0 else highest
+        peak["allocations"] = int(activity.allocates.sum())
+        peak["deallocations"] = len(activity.events) - peak["allocations"]
         rows.append(peak)
     return table_of_rows(ALLOCATOR_PEAKS, rows)
 
@@ -55,17 +57,18 @@ def allocator_peaks(host: Host) -> pa.Table:
 @summary("allocations_at_peak", ALLOCATIONS_AT_PEAK)
 def allocations_at_peak(host: Host) -> pa.Table:
     tables = [ALLOCATIONS_AT_PEAK.empty_table()]
-    for name, samples in _allocators(host):
-        before = samples.slice(0, events.peak_row(samples) + 1)
-        [peak] = before.slice(len(before) - 1).to_pylist()
-        live = before.take(events.live_rows(before))
+    for recording, activity in recorded(host):
+        before = activity.take(slice(activity.peak() + 1))
+        [peak] = read_samples(recording, before.events[-1:]).to_pylist()
+        live = read_samples(recording, before.events[before.live()])
         merged = live.group_by(ALIKE, use_threads=False).aggregate([([], "count_all")])
-        merged = merged.rename_columns({"count_all": "count"})
-        merged = merged.append_column("allocator", pa.repeat(name, len(merged)))
-        merged = merged.append_column("remainder", pa.repeat(False, len(merged)))
-        tables.append(merged.select(ALLOCATIONS_AT_PEAK.names))
-        listed = pc.sum(live["allocation_bytes"]).as_py() or 0
-        tables.append(table_of_rows(ALLOCATIONS_AT_PEAK, remainders(peak, listed)))
+        columns = {name: merged[name] for name in ALIKE} | {"count": merged["count_all"]}
+        columns |= {"allocator": peak["allocator"], "remainder": False}
+        rest = remainders(peak, pc.sum(live["allocation_bytes"]).as_py() or 0)
+        tables += [
+            make_table(ALLOCATIONS_AT_PEAK, columns),
+            table_of_rows(ALLOCATIONS_AT_PEAK, rest),
+        ]
     return pa.concat_tables(tables)
 
 

@@ -71,8 +71,7 @@ def view(
         return {**result, "problem": str(error), "buffers": []}
     if memory_space not in peaks:
         raise UsageError(f"{name} uses only the memory spaces {joined(peaks, ', ')}.")
-    plan, hardware = plan_of(profile, name, memory_space), hardware_of(profile)
-    heap = plan.heap
+    heap, hardware = plan_of(profile, name, memory_space).heap, hardware_of(profile)
     by_size = sorted(heap.at_peak, key=lambda buffer: -buffer.size_bytes)
     return {
         **result,
@@ -92,25 +91,25 @@ def view(
         "caveats": heap.caveats,
         "heap": _curve(heap),
         "buffers": [_row(buffer) for buffer in by_size],
-        **({"op_buffers": _op_buffers(plan, op)} if op else {}),
+        **({"op_buffers": op_buffers(profile, module=name, op=op)} if op else {}),
     }
 
 
-def op_buffers(
-    profile: Profile, *, module: str, op: str, memory_space: int = 0
-) -> list[dict[str, Any]]:
-    return _op_buffers(plan_of(profile, choosing.choose_module(profile, module), memory_space), op)
+def op_buffers(profile: Profile, *, module: str, op: str) -> list[dict[str, Any]]:
+    """What an instruction defines, in any memory space, the largest first."""
+    name, rows = choosing.choose_module(profile, module), []
+    for space in _peaks(profile, name):
+        plan = plan_of(profile, name, space)
+        at_peak = {buffer.id: buffer for buffer in plan.heap.at_peak if buffer.name == op}
+        buffers = {buffer.id: buffer for buffer in plan.buffers_of(op)} | at_peak
+        rows += [
+            {**_row(buffer), "memory_space": space, "at_peak": id in at_peak}
+            for id, buffer in buffers.items()
+        ]
+    return sorted(rows, key=lambda row: -row["size_bytes"])
 
 
 PARTS = {"op": op_buffers}
-
-
-def _op_buffers(plan: Plan, op: str) -> list[dict[str, Any]]:
-    heap = plan.heap
-    at_peak = [buffer for buffer in heap.at_peak if buffer.name == op]
-    shown = {buffer.id for buffer in at_peak}
-    others = [buffer for buffer in plan.buffers_of(op) if buffer.id not in shown]
-    return [{**_row(buffer), "at_peak": buffer.id in shown} for buffer in at_peak + others]
 
 
 def _groups(buffers: list[Buffer]) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from tb_tpu_profile.model.hlo.heap import Heap
 from tb_tpu_profile.model.hlo.shapes import Shape
 from tb_tpu_profile.protos import message_class
 
-_LOCAL_ID = 0xFFFFFFFF  # newer XLA keeps the computation's id in the upper half
+LOCAL_ID = 0xFFFFFFFF  # newer XLA keeps the computation's id in the upper half
 
 
 class Frame(NamedTuple):
@@ -155,12 +155,20 @@ class Computation:
         return [self.at(position) for position in range(len(self))]
 
     @cached_property
+    def opcodes(self) -> list[str]:
+        """By position; far cheaper than `instructions`."""
+        return [proto.opcode for proto in self.proto.instructions]
+
+    def with_opcode(self, opcode: str) -> list[Instruction]:
+        return [self.at(i) for i, each in enumerate(self.opcodes) if each == opcode]
+
+    @cached_property
     def _positions(self) -> dict[int, int]:
-        return {proto.id & _LOCAL_ID: i for i, proto in enumerate(self.proto.instructions)}
+        return {proto.id & LOCAL_ID: i for i, proto in enumerate(self.proto.instructions)}
 
     def by_id(self, id: int) -> Instruction:
         """An id that leads nowhere gives a stand-in whose opcode is "missing"."""
-        position = self._positions.get(id & _LOCAL_ID)
+        position = self._positions.get(id & LOCAL_ID)
         if position is None:
             stand_in = message_class("hlo", "Instruction")(name=f"missing.{id}", opcode="missing")
             return Instruction(self, stand_in)
@@ -168,6 +176,8 @@ class Computation:
 
     @property
     def root(self) -> Instruction:
+        if len(self) and self.proto.instructions[-1].id == self.proto.root_id:
+            return self.at(len(self) - 1)
         return self.by_id(self.proto.root_id)
 
     @cached_property
@@ -175,11 +185,11 @@ class Computation:
         users: dict[int, list[int]] = {}
         for position, proto in enumerate(self.proto.instructions):
             for id in set(proto.operand_ids):
-                users.setdefault(id & _LOCAL_ID, []).append(position)
+                users.setdefault(id & LOCAL_ID, []).append(position)
         return users
 
     def users_of(self, instruction: Instruction) -> list[Instruction]:
-        return [self.at(i) for i in self._users.get(instruction.proto.id & _LOCAL_ID, ())]
+        return [self.at(i) for i in self._users.get(instruction.proto.id & LOCAL_ID, ())]
 
     @property
     def scheduled(self) -> list[Instruction]:
@@ -267,6 +277,9 @@ class HloModule:
         return None if place is None else place[0].at(place[1])
 
     def instruction_by_id(self, id: int) -> Instruction | None:
+        home = self._computations_by_id.get(id >> 32) if id > LOCAL_ID else None
+        if home and (found := home.by_id(id)).proto.id == id:
+            return found  # without indexing the whole module
         place = self._by_id.get(id)
         return None if place is None else place[0].at(place[1])
 
@@ -311,7 +324,7 @@ class HloModule:
 
     def _walk_frames(self, frame_id: int) -> Iterator[Frame]:
         index = self.proto.stack_frame_index
-        seen = set()
+        seen: set[int] = set()
         while frame_id not in seen and len(seen) < limits.TREE_DEPTH:
             seen.add(frame_id)
             frame = _numbered(index.stack_frames, frame_id)

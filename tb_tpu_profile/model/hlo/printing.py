@@ -58,7 +58,7 @@ def constant_text(literal: Any, shape: Shape) -> str:
 
 
 def _values(literal: Any, element_type: str) -> Iterator[str]:
-    values = getattr(literal, f"{element_type}s", ())[: 2 * _LONGEST_CONSTANT]
+    values: Any = getattr(literal, f"{element_type}s", ())[: 2 * _LONGEST_CONSTANT]
     if element_type in _PACKED:
         dtype = np.dtype(_PACKED[element_type])
         numbers = np.frombuffer(values, dtype, len(values) // dtype.itemsize)

@@ -21,7 +21,8 @@ _STATE = [
     ("lifetime_peak_bytes", pa.int64()),  # since the process started
 ]
 
-# The allocator's state after each allocation or release, by allocator and time.
+# The allocator's state after an allocation or release, by allocator and time. Of many, only the
+# highest of each stretch are kept.
 ALLOCATOR_SAMPLES = pa.schema(
     [
         ("allocator", pa.string()),
@@ -29,7 +30,6 @@ ALLOCATOR_SAMPLES = pa.schema(
         ("activity", pa.string()),  # "allocation", "deallocation", "reservation" or "expansion"
         ("address", pa.uint64()),
         ("step", pa.int64()),
-        ("event", pa.int64()),  # its row in the recording; null in old summaries
         *_ALLOCATION,
     ]
 )

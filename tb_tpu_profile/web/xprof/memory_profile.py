@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from tb_tpu_profile.analyses.memory import events, summaries
-from tb_tpu_profile.model.columns import to_numpy
+from tb_tpu_profile.analyses.memory import summaries
+from tb_tpu_profile.analyses.memory.activity import Activity, activities, highest
+from tb_tpu_profile.analyses.memory.samples import DESCRIPTION, read_curve, read_samples
+from tb_tpu_profile.model.columns import Ints
 from tb_tpu_profile.model.profile import Host, Profile
+from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.tracks import Role
 
 Row = dict[str, Any]
@@ -32,13 +34,23 @@ def answer(profile: Profile, params: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _allocator(host: Host, peak: Row) -> Row:
-    samples = _with_steps(summaries.samples_of(host, peak["allocator"]))
-    timeline = events.described(samples, events.highest_rows(samples, _TIMELINE_POINTS))
-    is_recorded = peak["allocations"] is not None
-    live = _live_in_step(samples, peak) if is_recorded else _live_as_summarised(host, peak)
+    recording, activity = host.recording, activities(host).get(peak["allocator"])
     lifetime_peak = peak["lifetime_peak_bytes"]
-    if is_recorded:  # XProf reports the last figure in the file, which need not be the highest
-        lifetime_peak = samples["lifetime_peak_bytes"][to_numpy(samples["event"]).argmax()].as_py()
+    if recording and activity and peak["allocations"] is not None:
+        steps = _steps(recording, activity)
+        timeline = read_curve(recording, activity, _TIMELINE_POINTS).to_pylist()
+        for row, position in zip(
+            timeline, highest(activity.used_bytes, _TIMELINE_POINTS), strict=True
+        ):
+            row["step"] = int(steps[position])
+        live = _live_in_step(recording, activity, steps, peak)
+        # XProf reports the last figure in the file, which need not be the highest.
+        lifetime_peak = int(
+            recording.stat("peak_bytes_in_use").at(activity.events.max(keepdims=True), 0)[0]
+        )
+    else:
+        timeline = summaries.samples_of(host, peak["allocator"]).to_pylist()
+        live = _live_as_summarised(host, peak)
     live.sort(key=_largest_first)
     snapshots: list[Row] = []
     special: list[Row] = []
@@ -67,30 +79,28 @@ def _allocator(host: Host, peak: Row) -> Row:
         },
         "activeAllocations": active,
         "specialAllocations": special,
-        "sampledTimelineSnapshots": [_snapshot(row) for row in timeline.to_pylist()],
+        "sampledTimelineSnapshots": [_snapshot(row) for row in timeline],
     }
 
 
-def _with_steps(samples: pa.Table) -> pa.Table:
+def _steps(recording: Recording, activity: Activity) -> Ints:
     """XProf counts an event that has no step to the step after the last one known."""
-    known, steps = to_numpy(samples["step"].is_valid()), to_numpy(samples["step"], unknown=-1)
-    latest = np.maximum.accumulate(np.where(known, np.arange(len(samples)), 0))
-    filled = pa.array(np.where(known, steps, steps[latest] + 1))
-    return samples.set_column(samples.schema.get_field_index("step"), "step", filled)
+    steps = recording.stat("group_id").at(activity.events)
+    latest = np.maximum.accumulate(np.where(steps >= 0, np.arange(len(steps)), 0))
+    return np.where(steps >= 0, steps, steps[latest] + 1)
 
 
-def _live_in_step(samples: pa.Table, peak: Row) -> list[Row]:
+def _live_in_step(recording: Recording, activity: Activity, steps: Ints, peak: Row) -> list[Row]:
     """XProf lists only what was allocated in the peak's own step."""
-    before = samples.slice(0, events.peak_row(samples) + 1)
-    steps = to_numpy(before["step"])
-    in_step = before.filter(steps == steps[-1])
+    before = steps[: activity.peak() + 1]
+    in_step = activity.take(np.flatnonzero(before == before[-1]))
     merged: dict[tuple[Any, ...], Row] = {}
-    for row in in_step.take(events.live_rows(in_step)).to_pylist():
+    for row in read_samples(recording, in_step.events[in_step.live()]).to_pylist():
         key = tuple(row[name] for name in summaries.ALIKE)
         merged.setdefault(key, {**row, "count": 0})["count"] += 1
     listed = sum((row["allocation_bytes"] or 0) * row["count"] for row in merged.values())
-    step = {"step": int(steps[-1])}
-    return [*merged.values(), *({**row, **step} for row in summaries.remainders(peak, listed))]
+    rows = [*merged.values(), *summaries.remainders(peak, listed)]
+    return [{**row, "step": int(before[-1])} for row in rows]
 
 
 def _live_as_summarised(host: Host, peak: Row) -> list[Row]:
@@ -105,7 +115,7 @@ def _remainder_labels(row: Row) -> Row:
 
 def _largest_first(row: Row) -> tuple[Any, ...]:
     sizes = (-(row["allocation_bytes"] or 0), -(row["requested_bytes"] or 0))
-    return *sizes, *(row.get(name) or "" for name in events.DESCRIPTION)
+    return *sizes, *(row.get(name) or "" for name in DESCRIPTION)
 
 
 def _strings(**integers: int | None) -> dict[str, str]:

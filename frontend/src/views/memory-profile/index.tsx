@@ -83,7 +83,8 @@ function Content({ profile }: { profile: MemoryProfile }) {
   const { peak_bytes: peak, capacity_bytes: capacity, time_ps: time, samples } = profile;
   const share = capacity ? peak / capacity : null;
   const recorded = profile.allocations !== null;
-  const thinned = samples.count > samples.time_ps.length;
+  const events = (profile.allocations ?? 0) + (profile.deallocations ?? 0);
+  const thinned = events > samples.time_ps.length;
   return (
     <>
       <Toolbar>
@@ -141,7 +142,7 @@ function Content({ profile }: { profile: MemoryProfile }) {
           title="Memory over time"
           note={
             thinned &&
-            `The highest ${formatCount(samples.time_ps.length)} of ${counted(samples.count, "sample")}, spread evenly`
+            `The highest ${formatCount(samples.time_ps.length)} of ${counted(events, "event")}, spread evenly`
           }
         >
           <UseChart profile={profile} />

@@ -18,7 +18,6 @@ export interface Allocation {
 }
 
 export interface Samples {
-  count: number;
   time_ps: number[];
   stack_bytes: (number | null)[];
   heap_bytes: (number | null)[];

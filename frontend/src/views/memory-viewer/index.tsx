@@ -1,3 +1,4 @@
+import { useEffect } from "preact/hooks";
 import { useView } from "../../api";
 import { choiceParam, numberParam, param, setParams } from "../../app/state";
 import {
@@ -98,12 +99,17 @@ function Content({ plan }: { plan: OfModule<Plan> & Plan }) {
   const [op, id] = [param("op"), numberParam("buffer")];
   const by = choiceParam("by", ["size", "padding"]);
   const atPeak = buffers.filter((buffer) => buffer.op === op);
-  const others = useView<Buffer[]>(op && !atPeak.length ? "memory-viewer/op" : null, {
-    module,
-    memory_space,
-    op,
-  });
-  const own = atPeak.length ? atPeak : (others.data ?? []);
+  const others = useView<(Buffer & { memory_space: number })[]>(
+    op && !atPeak.length ? "memory-viewer/op" : null,
+    { module, op },
+  );
+  const here = others.data?.filter((one) => one.memory_space === memory_space) ?? [];
+  const own = atPeak.length ? atPeak : here;
+  // A link from another view names no memory space, so follow the op to its own.
+  const elsewhere = others.loading || own.length ? undefined : others.data?.[0]?.memory_space;
+  useEffect(() => {
+    if (elsewhere !== undefined && !param("memory_space")) setParams({ memory_space: elsewhere });
+  }, [elsewhere]);
   const buffer = own.find((one) => one.id === id) ?? own[0];
   const parts = plan.groups.map(({ name, size_bytes }) => ({
     label: name,
@@ -122,7 +128,7 @@ function Content({ plan }: { plan: OfModule<Plan> & Plan }) {
             value: space.id,
             label: `${space.name} · ${formatBytes(space.peak_bytes)}`,
           }))}
-          onChange={(space) => setParams({ module, memory_space: space || null, buffer: null })}
+          onChange={(space) => setParams({ module, memory_space: space, buffer: null })}
         />
         <Spacer />
         <span class="note">The compiler's plan for one device, not a measurement</span>
