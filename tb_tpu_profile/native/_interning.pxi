@@ -125,7 +125,9 @@ cdef class Interner:
         self.slots, self.mask = slots, capacity - 1
         return 0
 
-    cdef inline Slot* slot(self, const uint8_t* text, Py_ssize_t length, uint64_t mark) noexcept nogil:
+    cdef inline Slot* slot(
+        self, const uint8_t* text, Py_ssize_t length, uint64_t mark
+    ) noexcept nogil:
         cdef size_t at = mark & self.mask
         cdef Slot* slot = &self.slots[at]
         cdef const int64_t* offsets = <int64_t*>self.offsets.data

@@ -279,6 +279,14 @@ cdef bint parse_any_decimal(const Token* token, Decimal* number) noexcept nogil:
     return True
 
 
+cdef inline Token* as_whole(Token* token) noexcept nogil:
+    """Shortens the number 7.0 to 7. A trace that went through a data frame has such ids."""
+    cdef Py_ssize_t point = token.length - 2
+    if token.opener == 0 and point > 0 and memcmp(token.text + point, b".0", 2) == 0:
+        token.length = point
+    return token
+
+
 cdef inline bint parse_integer(const Token* token, int64_t* number) noexcept nogil:
     """Values from 2^63 to 2^64 keep their bits."""
     cdef bint negative = token.length > 0 and token.text[0] == c'-'

@@ -73,7 +73,8 @@ cdef class EventScanner:
     def __cinit__(self, fields, labels, integers):
         self.event_keys = numbered([*OWN_KEYS, *fields])
         self.argument_keys = numbered([*labels, *integers])
-        self.field_count, self.label_count, self.integer_count = map(len, (fields, labels, integers))
+        self.field_count, self.label_count = len(fields), len(labels)
+        self.integer_count = len(integers)
         if self.field_count + self.label_count + self.integer_count > MAX_LABELS:
             raise ValueError("too many keys")
         self.phase, self.time_us, self.time_ps, self.duration_ps = [Column() for _ in range(4)]
@@ -157,9 +158,11 @@ cdef class EventScanner:
                 if parse_decimal(&value, &duration):
                     event.duration = picoseconds(duration)
             elif number == PID or number == TID:
-                event.thread[number - PID] = self.string_number(&value)
+                event.thread[number - PID] = self.string_number(as_whole(&value))
             elif number < FIRST_FIELD:
-                self.add_number(self.integer_count + number - ID2, self.string_number(&value))
+                self.add_number(
+                    self.integer_count + number - ID2, self.string_number(as_whole(&value))
+                )
             else:
                 self.add_label(event, number - FIRST_FIELD, &value)
 
@@ -177,10 +180,10 @@ cdef class EventScanner:
                 return False
             number = self.argument_keys.find(key.text, key.length)
             if number >= self.label_count:
-                if parse_integer(&value, &integer):
+                if parse_integer(as_whole(&value), &integer):
                     self.add_number(number - self.label_count, integer)
             elif number >= 0 and not is_null(&value):
-                self.add_label(event, self.field_count + number, &value)
+                self.add_label(event, self.field_count + number, as_whole(&value))
 
     cdef inline int32_t string_number(self, const Token* value) except -1 nogil:
         if not value.escaped and value.opener != c'{' and value.opener != c'[':

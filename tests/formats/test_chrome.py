@@ -134,6 +134,12 @@ def test_ids_may_be_numbers_text_or_missing():
     ]
 
 
+def test_whole_numbers_may_have_a_decimal_point():
+    read = Read([process(7, "main"), complete("a", 0, 1, 7.0, 3.0, run_id=5.0, flops=80.0)])
+    assert read.slices[0][:2] == ("main", "Thread 3")
+    assert (read.stat("run_id"), read.kind("a")["flops"]) == ({"a": 5}, 80)
+
+
 def test_names_and_sort_indexes_may_stand_anywhere():
     def sort(noun, index, **ids):
         return {"ph": "M", "name": f"{noun}_sort_index", "args": {"sort_index": index}, **ids}

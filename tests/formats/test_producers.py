@@ -1,11 +1,13 @@
 """Traces of every producer give ops, steps and kernels through the same analyses as an xplane."""
 
+import json
+
 import pytest
 
 from tb_tpu_profile import open_run
 from tb_tpu_profile.readers import trace_proto
 from tests.formats import samples
-from tests.formats.traces import US, Read, complete, process
+from tests.formats.traces import US, Read, complete, process, thread
 
 
 def ask(tmp_path, name, query):
@@ -90,3 +92,31 @@ def test_a_trace_proto_cut_short():
 def test_local_trace_has_framework_ops(tmp_path):
     query = "select type, name, total_ps from framework_ops where side = 'host'"
     assert ask(tmp_path, "local.trace", query) == [("Relu", "dense/Relu", 2 * US)]
+
+
+def test_an_old_kineto_trace_finds_its_gpu_by_its_kernels():
+    events = [
+        complete("aten::mm", 0, 9, 77, "77", "Operator"),
+        complete("cudaLaunchKernel", 1, 1, 77, "77", "Runtime", correlation=3),
+        complete("gemm", 5, 9, 0, "stream 7", "Kernel", correlation=3),
+    ]
+    read = Read({"schemaVersion": 1, "traceEvents": events})
+    assert (read.track("gemm").device, read.kind("gemm")["tf_op"]) == ("GPU:0", "aten::mm")
+
+
+def test_a_gpu_xplanes_json_has_kernels_and_ops(tmp_path):
+    details = "regs:32 static_shared:0 dynamic_shared:0 grid:8,1,1 block:64,1,1 occ_pct:50"
+    launch = {"kernel_details": details, "hlo_op": "dot.1", "hlo_module": "jit_f"}
+    events = [
+        process(1, "/device:GPU:0"),
+        *(thread(1, 13, "Stream #13(Compute)"), thread(1, 0xDEADBEEF + 5, "XLA Ops")),
+        *(complete("gemm", 0, 7, 1, 13, **launch), complete("dot.1", 0, 7, 1, 0xDEADBEEF + 5)),
+    ]
+    (tmp_path / "a.trace.json").write_text(json.dumps(events))
+    run = open_run(tmp_path)
+    assert run.sql("select name, grid from kernels").to_pylist() == [
+        {"name": "gemm", "grid": "8,1,1"}
+    ]
+    assert run.sql("select name, self_ps from ops").to_pylist() == [
+        {"name": "dot.1", "self_ps": 7 * US}
+    ]

@@ -240,3 +240,15 @@ def test_json_cut_short_yields_its_whole_tables():
 def test_an_error_page_is_refused(format):
     with pytest.raises(DamagedError):
         read(format, b"<html><body>404 Not Found</body></html>")
+
+
+def test_the_later_pod_viewer_names_its_parts():
+    core = {"totalDurationUs": 10, "stepBreakdownUs": {"1": 6, "6": 3, "9": 1}}
+    names = {1: "Device compute", 6: "Input", 9: "All others"}
+    file = {
+        "podStatsSequence": {"podStatsMap": [{"podStatsPerCore": {"0": core}}]},
+        "stepBreakdownEvents": [{"id": id, "name": name} for id, name in names.items()],
+    }
+    (row,) = known(read("pod_viewer", file), "pod_steps")
+    parts = row["high_flops_compute_ps"], row["infeed_ps"], row["other_compute_ps"]
+    assert parts == (6 * US, 3 * US, US)

@@ -58,7 +58,12 @@ def integer(text: str | None) -> int | None:
 
 def _place(identifier: str | None, about: Mapping[str, str]) -> tuple[int, bool, int, str]:
     number = integer(identifier)
-    return integer(about.get("sort_index")) or 0, number is None, number or 0, identifier or ""
+    return (
+        integer(about.get("sort_index", "").removesuffix(".0")) or 0,
+        number is None,
+        number or 0,
+        identifier or "",
+    )
 
 
 def _default_name(noun: str, identifier: str | None) -> str:

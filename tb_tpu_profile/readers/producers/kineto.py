@@ -19,7 +19,7 @@ _KERNEL_DETAILS = {
 }
 ARGUMENTS = (*_KERNEL_DETAILS.values(), "bytes")
 
-# Categories, as they are today and as they were before PyTorch 1.12.
+# Categories, as they are today and as early releases wrote them.
 _KERNEL = "^(kernel|Kernel)$"
 _COPY = "^(gpu_memcpy|Memcpy)$"
 _OP = "^(cpu_op|Operator)$"
