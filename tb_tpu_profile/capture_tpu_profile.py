@@ -100,7 +100,8 @@ def run(argv: list[str]) -> int:
         if unknown := given(argv)[1:]:
             raise UsageError(f"Unexpected argument {unknown[0]!r}.")
         if given.help:
-            print(f"{__doc__}\n{given.get_help(include_special_flags=False).partition(':')[2]}")
+            listed = given.get_help(include_special_flags=False).partition(":")[2]
+            print(f"{__doc__}{listed}", flush=True)
         else:
             duration_ms = given.duration_ms if given.duration_ms > 0 else 1000
             (_monitor if given.monitoring_level > 0 else _capture)(given, duration_ms)
@@ -112,6 +113,9 @@ def run(argv: list[str]) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # as when piped into `head`
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+        return 1
     return 0
 
 

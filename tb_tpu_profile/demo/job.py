@@ -19,7 +19,7 @@ import numpy as np
 
 VOCABULARY, WIDTH, HEADS, LAYERS, BATCH, LENGTH = 256, 128, 4, 2, 8, 64
 LEARNING_RATE, MOMENTUM = 0.05, 0.9
-SLOW_READ_S = 0.008  # per example
+SLOW_READ_S = 0.015  # per example
 REST_S = 2.0
 
 Tree = Any
