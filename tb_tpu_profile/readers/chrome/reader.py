@@ -47,7 +47,7 @@ _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{")
 # PyTorch's header can be longer than the part of a file that is looked at.
 _SIGNS = re.compile(
     rb'"(?:traceEvents|deviceProperties)"\s*:\s*\[|"ph"\s*:\s*"[A-Za-z]"'
-    rb'|"(?:displayTimeUnit|baseTimeNanoseconds)"\s*:'
+    rb'|"(?:displayTimeUnit|baseTimeNanoseconds|systemTraceEvents)"\s*:'
 )
 
 
