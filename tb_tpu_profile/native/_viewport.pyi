@@ -7,8 +7,13 @@ import numpy.typing as npt
 _Ints = npt.NDArray[np.int64]
 _Rows = npt.NDArray[np.int32]
 
-def sort_into_lanes(depth: _Rows, track_bounds: _Ints) -> tuple[_Rows, _Ints, _Ints]:
-    """The rows by track, depth and row; each lane's bounds in that; each track's in the lanes."""
+def sort_into_lanes(
+    depth: _Rows, track_bounds: _Ints, first_row: int, order: _Rows
+) -> tuple[_Ints, _Ints]:
+    """Writes the rows, counted from `first_row`, to `order` by track, depth and row.
+
+    Returns where each lane ends in `order`, and how many lanes each track has.
+    """
 
 class Lanes:
     @property
@@ -33,6 +38,9 @@ class Lanes:
 
         Each `bucket` is a power of two. Times, and the buckets' edges, have `offset` added.
         """
+
+    def count_starts(self, edges: _Ints) -> _Ints:
+        """How many spans start from each edge up to the next."""
 
     def locate(self, rows: _Ints, first: _Ints, end: _Ints) -> _Ints:
         """The lanes and the places of rows, each looked for in lanes `first` to `end - 1`."""

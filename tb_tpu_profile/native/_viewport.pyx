@@ -24,7 +24,9 @@ cdef check_bounds(const int64_t[::1] bounds, Py_ssize_t count):
             raise ValueError("bounds do not ascend")
 
 
-def sort_into_lanes(const int32_t[::1] depth, const int64_t[::1] track_bounds):
+def sort_into_lanes(
+    const int32_t[::1] depth, const int64_t[::1] track_bounds, int32_t first_row, int32_t[::1] order
+):
     check_bounds(track_bounds, depth.shape[0])
     cdef Py_ssize_t tracks = track_bounds.shape[0] - 1, track, i, lane
     cdef int64_t[::1] track_lanes = np.zeros(tracks + 1, np.int64)
@@ -36,11 +38,10 @@ def sort_into_lanes(const int32_t[::1] depth, const int64_t[::1] track_bounds):
                 deepest = max(deepest, depth[i])
                 shallowest = min(shallowest, depth[i])
             track_lanes[track + 1] = track_lanes[track] + deepest + 1
-    if shallowest < 0 or depth.shape[0] > INT32_MAX:
-        raise ValueError("a depth is negative, or there are too many spans")
+    if shallowest < 0 or order.shape[0] != depth.shape[0]:
+        raise ValueError("a depth is negative, or the columns differ in length")
 
     cdef int64_t[::1] cursor = np.zeros(track_lanes[tracks] + 2, np.int64)
-    cdef int32_t[::1] order = np.empty(depth.shape[0], np.int32)
     with nogil:
         for track in range(tracks):
             lane = track_lanes[track] + 2
@@ -52,9 +53,9 @@ def sort_into_lanes(const int32_t[::1] depth, const int64_t[::1] track_bounds):
         for track in range(tracks):
             lane = track_lanes[track] + 1
             for i in range(track_bounds[track], track_bounds[track + 1]):
-                order[cursor[lane + depth[i]]] = <int32_t>i
+                order[cursor[lane + depth[i]]] = <int32_t>(first_row + i)
                 cursor[lane + depth[i]] += 1
-    return np.asarray(order), np.asarray(cursor)[: cursor.shape[0] - 1], np.asarray(track_lanes)
+    return np.asarray(cursor)[1 : cursor.shape[0] - 1], np.diff(track_lanes)
 
 
 cdef Py_ssize_t lay_out_levels(Py_ssize_t count, Py_ssize_t* first_node) noexcept nogil:
@@ -250,6 +251,20 @@ cdef class Lanes:
         if full:
             raise ValueError("the sample exceeds its capacity")
         return np.asarray(sizes), np.asarray(out)[:, :found]
+
+    def count_starts(self, const int64_t[::1] edges):
+        cdef Py_ssize_t lane, low, high, bin, after, bins = edges.shape[0] - 1
+        cdef int64_t[::1] counts = np.zeros(bins, np.int64)
+        with nogil:
+            for lane in range(self.lane_bounds.shape[0] - 1):
+                high = self.lane_bounds[lane + 1]
+                low = self.first_from(self.lane_bounds[lane], high, edges[0])
+                bin = 0
+                while bin < bins and low < high:
+                    after = self.first_from(low, high, edges[bin + 1])
+                    counts[bin] += after - low
+                    low, bin = after, bin + 1
+        return np.asarray(counts)
 
     def locate(self, const int64_t[::1] rows, const int64_t[::1] first, const int64_t[::1] end):
         cdef int64_t[:, ::1] out = np.full((2, rows.shape[0]), -1, np.int64)

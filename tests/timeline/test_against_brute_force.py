@@ -1,5 +1,6 @@
 """Every timeline reply must agree with a plain reading of the `events` table."""
 
+import bisect
 import collections
 import itertools
 import random
@@ -219,3 +220,11 @@ def test_details_and_neighbours_of_every_event(build, hosts):
                 before,
                 after,
             ]
+
+
+def test_the_strip_counts_each_event_where_it_starts(crowded):
+    start, end = crowded.layout["start_ps"], crowded.layout["end_ps"]
+    counts = ask(crowded.profile, "strip")["events"]
+    edges = [start + (end - start) * i // len(counts) for i in range(len(counts) + 1)]
+    bins = collections.Counter(bisect.bisect(edges, e["start_ps"]) - 1 for e in crowded.events)
+    assert counts == [bins[i] for i in range(len(counts))]

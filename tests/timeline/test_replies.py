@@ -234,3 +234,11 @@ def test_the_first_screen_of_a_real_run_leaves_no_event_out(case):
     screen = open_run(CORPUS / case).view("timeline")
     assert sum(sum(track["count"]) for track in screen["slices"]) == screen["event_count"] > 0
     assert len(json.dumps(screen)) < 300_000
+
+
+def test_devices_are_listed_by_number(tmp_path):
+    space = Space()
+    for name in ("/device:TPU:10", "/device:TPU:2 SparseCore 0", "/device:TPU:2"):
+        space.plane(name).line("XLA Ops").event("fusion", 0, US)
+    groups = ask(open_profile(space.save(tmp_path)), "layout")["groups"]
+    assert [group["process"][8:] for group in groups] == ["TPU:2", "TPU:2 SparseCore 0", "TPU:10"]

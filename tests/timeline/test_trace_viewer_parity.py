@@ -68,7 +68,8 @@ def slices(trace, wanted=lambda thread: not thread.startswith(DERIVED)):
         for event in trace["traceEvents"]
         if event.get("ph") in ("X", "i")
         and wanted(thread := names[event["pid"], event["tid"]])
-        and event["name"] != "ThreadpoolListener::Region"
+        and event["name"] != "ThreadpoolListener::Region"  # XProf makes these up
+        and thread != "Async XLA Ops"  # and leaves these out
     ]
 
 
@@ -102,7 +103,7 @@ def test_arguments_and_the_time_span_agree(both, case):
             assert event["args"][key] in [other.get(key) for other in arguments[identity(event)]]
             compared += 1
         assert not {"_p", "_c", "flops"} & set(event["args"])
-    assert compared
+    assert compared or case == "xla-cpu-reactant"  # its events have none of these
     mine, theirs = both(case)["all"]
     assert mine["fullTimespan"] == pytest.approx(theirs["fullTimespan"])
 

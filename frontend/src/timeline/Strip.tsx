@@ -56,7 +56,7 @@ function drawView(context: Context, model: Model): void {
   }
   const [left, right] = edges(stage.view.value);
   context.fillStyle = theme.value.background;
-  context.globalAlpha = 0.6;
+  context.globalAlpha = 0.45;
   context.fillRect(0, 4, left, HEIGHT);
   context.fillRect(right, 4, stage.size.value.width, HEIGHT);
   context.globalAlpha = 1;
@@ -89,7 +89,7 @@ export function Strip({ model }: { model: Model }) {
   const { stage } = model;
   const canvas = useRef<HTMLCanvasElement>(null);
   const drag = useRef<((x: number) => Span) | null>(null);
-  const { data } = useView<Activity>(model.painted.value ? "timeline/strip" : null, {
+  const { data } = useView<Activity>(model.loader.ready.value ? "timeline/strip" : null, {
     expand: model.expand.value,
   });
 

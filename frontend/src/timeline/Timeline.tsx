@@ -22,7 +22,7 @@ function MoreTracks({ model, first }: { model: Model; first: Layout }) {
   const expand = model.expand.value;
   const shown = first.hosts.filter((host) => host.shown);
   const isHuge = shown.reduce((sum, host) => sum + host.event_count, 0) > DERIVE_UNASKED_EVENTS;
-  const derived = first.derived || (model.painted.value && (asked || !isHuge));
+  const derived = first.derived || (model.loader.ready.value && (asked || !isHuge));
   const wanted = derived !== first.derived || expand !== "";
   const more = useView<Layout>(wanted ? "timeline/layout" : null, { derived, expand });
   const layout = more.data ?? (wanted ? undefined : first);

@@ -67,8 +67,7 @@ function restore(model: Model, state: UrlState): void {
       filter: state.filter ?? "",
     });
     const [key = "", offset] = (state.track ?? "").split("_");
-    const top = stage.rows.value.byKey.get(key)?.top;
-    stage.scrollTop.value = top === undefined ? 0 : top + (Number(offset) || 0);
+    stage.scrollToRow(key, Number(offset) || 0);
     model.marks.value = list(state.marks).flatMap((text): Mark[] => {
       const span = readRange(text);
       return span ? [{ ...span, lasting: true }] : [];

@@ -93,7 +93,7 @@ export const COMMANDS: readonly Command[] = [
   command("Find a track", ["Ctrl+P"], open("tracks")),
   command("Collapse all groups", [], (model) => setAllCollapsed(model, true)),
   command("Expand all groups", [], (model) => setAllCollapsed(model, false)),
-  command("Command palette", ["Ctrl+Shift+P"], open("commands")),
+  command("Command palette", ["Ctrl+Shift+P", "Ctrl+K"], open("commands")),
   command("List the keys", ["?"], open("help")),
 ];
 

@@ -41,6 +41,7 @@ export type Ask = (options: Params, signal: AbortSignal) => Promise<ViewportRepl
 // crowded ones are asked for again, a few at a time, when the view has come to rest.
 const LANES_AT_ONCE = 256;
 const CROWDED_LANES_AT_ONCE = 6;
+const CROWDED_ROUNDS = 12; // a screen of thin rows has hundreds of lanes
 const REST_MS = 120;
 const RETRY_MS = 3000;
 const LANES_KEPT = 1500;
@@ -51,6 +52,8 @@ export class Loader {
   /** Goes up whenever lanes arrive. */
   readonly arrivals = signal(0);
   readonly busy = signal(false);
+  /** Whether the first screen has been loaded. What can wait is asked for only then. */
+  readonly ready = signal(false);
   readonly error = signal<string | null>(null);
   private readonly lanes = new Map<string, Lane>();
   private demand?: Demand;
@@ -102,6 +105,7 @@ export class Loader {
     };
     let batch = visible.filter(isMissing).slice(0, LANES_AT_ONCE);
     this.busy.value = batch.length > 0;
+    if (!batch.length) this.ready.value = true;
     if (!batch.length) batch = nearby.filter(isMissing).slice(0, LANES_AT_ONCE);
     if (batch.length) {
       void this.load(batch, this.demand);
@@ -109,11 +113,12 @@ export class Loader {
     }
     const crowded = visible.filter((name) => !this.lane(name)?.sharp);
     if (!crowded.length) return;
-    if (rested) void this.load(crowded.slice(0, CROWDED_LANES_AT_ONCE), this.demand);
+    const size = Math.max(CROWDED_LANES_AT_ONCE, Math.ceil(visible.length / CROWDED_ROUNDS));
+    if (rested) void this.load(crowded.slice(0, size), this.demand, true);
     else this.timer = setTimeout(() => this.proceed(true), REST_MS);
   }
 
-  private async load(batch: LaneName[], demand: Demand): Promise<void> {
+  private async load(batch: LaneName[], demand: Demand, isFinal = false): Promise<void> {
     const { query } = demand;
     const window = windowFor(demand.view, demand.width, demand.bounds);
     const controller = new AbortController();
@@ -128,7 +133,7 @@ export class Loader {
     try {
       const reply = await this.ask({ ...options, ...query }, controller.signal);
       if (controller.signal.aborted) return;
-      this.keep(batch, reply, window, query);
+      this.keep(batch, reply, { window, query, sharp: isFinal });
     } catch (error) {
       if (controller.signal.aborted) return;
       this.flight = undefined;
@@ -142,7 +147,7 @@ export class Loader {
     this.proceed(this.demand?.view === demand.view);
   }
 
-  private keep(batch: LaneName[], reply: ViewportReply, window: Window, query: Params): void {
+  private keep(batch: LaneName[], reply: ViewportReply, { window, query, sharp }: Lane): void {
     const slices = byLane(reply.layers, window.start, reply.tick_ps);
     const matches = byLane(reply.matches, window.start, reply.tick_ps);
     const counters = new Map(reply.counters.map((points) => [points.key, points]));
@@ -161,7 +166,7 @@ export class Loader {
         slices: own,
         matches: matches.get(key),
         counter,
-        sharp: !isCoarse || batch.length <= CROWDED_LANES_AT_ONCE,
+        sharp: sharp || !isCoarse || batch.length <= CROWDED_LANES_AT_ONCE,
         backdrop: wider && { ...wider, backdrop: undefined },
       });
     }

@@ -40,8 +40,6 @@ export class Model {
   /** On the canvas, in CSS pixels. */
   readonly pointer = signal<{ x: number; y: number } | null>(null);
   readonly labelWidth = signal(0);
-  /** Whether the first slices are on screen. What can wait is asked for only then. */
-  readonly painted = computed(() => this.loader.arrivals.value > 0);
   /** The track that the finder last went to. */
   readonly foundTrack = signal<string | null>(null);
   readonly drawerOpen = signal(false);
@@ -89,7 +87,9 @@ export class Model {
   }
 
   showHost(name: string): void {
-    this.expand.value = [this.expand.value, name].filter(Boolean).join();
+    this.expand.value = [...new Set([...this.expand.value.split(","), name])]
+      .filter(Boolean)
+      .join();
   }
 
   clear(): void {
@@ -140,6 +140,9 @@ export class Model {
 
   revealTrackOf(spot: Spot): void {
     this.awaitsTrack = !this.stage.revealLane(spot.track, spot.depth);
+    const index = Number.parseInt(spot.track, 10);
+    const host = this.stage.layout.value.hosts.find((one) => one.index === index);
+    if (host && !host.shown) this.showHost(host.name);
   }
 
   /** Each move starts where the last one ended, so keys pressed in quick succession all count. */

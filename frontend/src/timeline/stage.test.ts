@@ -70,6 +70,13 @@ test("rows that appear above the screen do not move what is on it", () => {
   expect(stage.placeOf("0r50", 0)?.y).toBe(before);
 });
 
+test("a link's top row is scrolled to even if it is derived later", () => {
+  const stage = opened();
+  stage.scrollToRow("0d0", 5);
+  stage.replaceLayout(layoutWith([track("0r0", "Modules"), track("0d0", "Scopes", 9)]));
+  expect(stage.scrollTop.value).toBe((stage.rows.value.byKey.get("0d0")?.top ?? 0) + 5);
+});
+
 test("a range survives the address, and nonsense there is no range", () => {
   const range = { start: -5, end: 9e14, rows: ["0r1", "2g0"] as const };
   expect(readRange(writeRange(range))).toEqual(range);

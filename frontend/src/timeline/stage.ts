@@ -52,6 +52,7 @@ export class Stage {
   /** Of the canvas, in CSS pixels. */
   readonly size = signal({ width: 0, height: 0 });
   readonly scrollTop = signal(0);
+  private awaitedRow?: [key: string, offset: number];
   private readonly chosenView = signal<Span | null>(null);
 
   readonly run = computed(() => {
@@ -96,8 +97,16 @@ export class Stage {
     batch(() => {
       this.layout.value = layout;
       const now = anchor && this.rows.value.byKey.get(anchor.key);
-      if (now) this.scrollTop.value = scrolled + now.top - anchor.top;
+      if (this.awaitedRow && !scrolled) this.scrollToRow(...this.awaitedRow);
+      else if (now) this.scrollTop.value = scrolled + now.top - anchor.top;
     });
+  }
+
+  /** Puts a row at the top, less `offset` pixels of it; if it is not listed yet, once it is. */
+  scrollToRow(key: string, offset: number): void {
+    const row = this.rows.value.byKey.get(key);
+    this.awaitedRow = key && !row ? [key, offset] : undefined;
+    this.scrollTop.value = row ? row.top + offset : 0;
   }
 
   x(time: number): number {

@@ -7,6 +7,7 @@ any run of places in logarithmic time. Together they take under 6 bytes per even
 """
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,14 +45,32 @@ def index_table(recording: Recording | None) -> pa.Table:
     if recording is None:
         return SCHEMA.empty_table()
     start, duration = recording.start_ps, recording.duration_ps
-    # Not `recording.nesting`, which would keep the depths in memory for good.
-    apart = to_numpy(recording.kinds["_a"], unknown=0) != 0
-    depth = Nesting(start, duration, recording.track_bounds, recording.kind, apart).depth
-    order, lane_bounds, track_lanes = _viewport.sort_into_lanes(depth, recording.track_bounds)
-    del depth
+    order = np.empty(len(recording), np.int32)
+    bounds = recording.track_bounds
+    # Two halves of the tracks at once: the native code releases the GIL.
+    middle = int(np.abs(bounds - len(recording) // 2).argmin())
+    with ThreadPoolExecutor(1) as pool:
+        first_half = pool.submit(_sort_tracks, recording, bounds[: middle + 1], order)
+        second_half = _sort_tracks(recording, bounds[middle:], order)
+    lane_ends, depths = map(np.concatenate, zip(first_half.result(), second_half, strict=True))
+    lane_bounds, track_lanes = np.append(0, lane_ends), np.append(0, np.cumsum(depths))
     tree = _viewport.Lanes(start, duration, order, lane_bounds).tree
     arrays = (order, lane_bounds, track_lanes, *tree)
     return one_row_table(SCHEMA, dict(zip(_ARRAYS, arrays, strict=True)))
+
+
+def _sort_tracks(
+    recording: Recording, bounds: Ints, order: npt.NDArray[np.int32]
+) -> tuple[Ints, Ints]:
+    """Fills these tracks' part of `order`. Returns their lanes' ends, and how many each has."""
+    first = int(bounds[0])
+    rows, own_bounds = slice(first, bounds[-1]), bounds - first
+    spans = recording.start_ps[rows], recording.duration_ps[rows]
+    # Not `recording.nesting`, which would keep the depths in memory for good.
+    apart = to_numpy(recording.kinds["_a"], unknown=0) != 0
+    depth = Nesting(*spans, own_bounds, recording.kind[rows], apart).depth
+    lane_ends, depths = _viewport.sort_into_lanes(depth, own_bounds, first, order[rows])
+    return lane_ends + first, depths
 
 
 @dataclass(frozen=True)

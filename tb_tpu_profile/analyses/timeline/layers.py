@@ -115,7 +115,7 @@ def find_event(profile: Profile, event_id: int) -> tuple[Layer, int]:
     number, within = divmod(event_id, HOST_ID_STRIDE)
     derived, row = divmod(within, DERIVED_ID_BASE)
     host = host_numbered(profile, number)
-    layer = host and layer_of(profile, host, bool(derived))
+    layer = None if host is None else layer_of(profile, host, bool(derived))
     if layer is None or row >= len(layer.recording):
         raise UsageError(f"The selected hosts have no event {event_id}.")
     return layer, row
@@ -141,7 +141,7 @@ class TrackRows:
 def parse_tracks(profile: Profile, tracks: Sequence[str]) -> list[TrackRows]:
     """Each text names a track, rows of one, or a run of tracks such as `0r5..9`."""
     hosts = {host.index: host for host in profile.hosts}
-    parsed = []
+    parsed: list[TrackRows] = []
     for text in tracks:
         match = _TRACK.fullmatch(text)
         if match is None or int(match[1]) not in hosts:

@@ -100,7 +100,13 @@ def _groups(profile: Profile, host: Host, derived: bool) -> list[dict[str, Any]]
                 "high": series.high,
             }
         )
-    return list(groups.values())
+    return sorted(groups.values(), key=_device_number)
+
+
+def _device_number(group: dict[str, Any]) -> list[int]:
+    """Files list their devices in any order. Other processes keep theirs."""
+    is_device = _HARDWARE_ORDER.get(group["hardware"]) == 0
+    return [int(digits) for digits in re.findall(r"\d{1,9}", group["process"]) if is_device]
 
 
 def _ordered_tracks(layers: Sequence[Layer]) -> list[tuple[Track, dict[str, Any]]]:

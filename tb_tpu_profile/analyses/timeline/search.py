@@ -15,12 +15,10 @@ from tb_tpu_profile.analyses.timeline.layers import (
     shown_hosts,
     traced_hosts,
 )
-from tb_tpu_profile.analyses.timeline.layout import time_range
 from tb_tpu_profile.analyses.timeline.spots import spot
+from tb_tpu_profile.analyses.timeline.strip import density
 from tb_tpu_profile.model.columns import Ints, to_numpy
 from tb_tpu_profile.model.profile import Host, Profile, remembered
-
-DENSITY_BINS = 400
 
 
 @dataclass(frozen=True)
@@ -93,7 +91,7 @@ def search(
         "count": len(ids),
         "position": None,
         "hit": None,
-        "density": _density(starts, *time_range(profile)),
+        "density": density(profile, layers),
         "hosts_left_out": len(traced_hosts(profile)) - len(hosts),
     }
     if not len(ids):
@@ -116,8 +114,3 @@ def search(
 
 def _joined(columns: Sequence[Ints]) -> Ints:
     return columns[0] if len(columns) == 1 else np.concatenate([np.empty(0, np.int64), *columns])
-
-
-def _density(starts: Ints, start_ps: int, end_ps: int) -> Ints:
-    bins = ((starts - start_ps) * (DENSITY_BINS / (end_ps - start_ps))).astype(np.int32)
-    return np.bincount(bins.clip(0, DENSITY_BINS - 1), minlength=DENSITY_BINS)
