@@ -19,7 +19,7 @@ from tb_tpu_profile.model.units import counted, format_bytes
 
 TABLE = "nodes"
 MOST_HOPS = 8
-_OPENS_EXPANDED = 24  # instructions in the centre's fusion
+_OPENS_EXPANDED = 12  # instructions in the centre's fusion
 _ONLY_PASSES_ON = opcodes.FREE | opcodes.CONTROL_FLOW | {"tuple", "opt-barrier"}
 _LONGEST_SHAPE = 40
 _LONGEST_LIST = 200

@@ -36,7 +36,7 @@ class Activity(NamedTuple):
         return last[self.allocates[last]]
 
     def origins(self) -> Ints:
-        """For a release, the allocation that it ends if that was recorded; else the event itself."""
+        """For a release, the allocation that it ends if that was recorded; else itself."""
         order = np.argsort(self.addresses, kind="stable")
         addresses, allocates = self.addresses[order], self.allocates[order]
         paired = (addresses[:-1] == addresses[1:]) & allocates[:-1] & ~allocates[1:]

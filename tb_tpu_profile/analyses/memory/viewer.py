@@ -20,6 +20,9 @@ from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.model.schemas.memory import MODULES
 
 TABLE = "buffers"
+COLUMNS = {
+    "buffers": ["op", "size_bytes", "padding_bytes", "group", "shape", "start", "end", "scope"]
+}
 _MOST_POINTS = 4000
 _NO_PLAN = (
     "{} has no buffer assignment, so its memory is unknown. HLO from before optimisation has "
@@ -72,6 +75,7 @@ def view(
     if memory_space not in peaks:
         raise UsageError(f"{name} uses only the memory spaces {joined(peaks, ', ')}.")
     heap, hardware = plan_of(profile, name, memory_space).heap, hardware_of(profile)
+    allocated = heap.allocated_bytes  # under the peak if the temporaries are thread-local
     by_size = sorted(heap.at_peak, key=lambda buffer: -buffer.size_bytes)
     return {
         **result,
@@ -85,7 +89,7 @@ def view(
         "peak_position": heap.peak_position,
         "peak_op": _name_at(heap, heap.peak_position),
         "padding_bytes": sum(buffer.padding_bytes for buffer in by_size),
-        "allocated_bytes": heap.allocated_bytes,
+        "allocated_bytes": allocated if (allocated or 0) >= heap.peak_bytes else None,
         "capacity_bytes": None if memory_space else device_capacity_bytes(profile),
         "groups": _groups(by_size),
         "caveats": heap.caveats,

@@ -1,4 +1,4 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { selection, urlOf, useView } from "../../api";
 import { param, setParams } from "../../app/state";
 import {
@@ -95,7 +95,9 @@ export function ModuleText({
 }) {
   const typed = param("search") ?? "";
   const search = useDebounced(typed);
-  const found = useView<Found>("graph/search", { module, op, text: search });
+  // A click on a line selects it, but only going to an op should move the text.
+  const start = useMemo(() => selected, [op]);
+  const found = useView<Found>("graph/search", { module, op: start, text: search });
   const { line_count = 0, matches = [], op_line = null } = found.data ?? {};
   const [current, setCurrent] = useState(0);
   const scroller = useRef<HTMLDivElement>(null);

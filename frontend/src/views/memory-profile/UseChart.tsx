@@ -1,22 +1,14 @@
 import type { LineSeriesOption } from "echarts";
 import { useMemo } from "preact/hooks";
-import {
-  Chart,
-  type ChartOption,
-  formatBytes,
-  formatShare,
-  formatTime,
-  HUES,
-  theme,
-} from "../../widgets";
-import { bytesAxis } from "../memory-viewer/bytesAxis";
+import { type ChartOption, formatBytes, formatShare, formatTime, HUES, theme } from "../../widgets";
+import { bytesAxis, peakMark, ZoomingChart } from "../memory-viewer/charts";
 import type { MemoryProfile } from "./types";
 
 /** Memory in use, with fragmentation below it on the same time axis. */
 export function UseChart({ profile }: { profile: MemoryProfile }) {
   const { samples, peak_bytes: peak, capacity_bytes: capacity } = profile;
   const option = useMemo((): ChartOption => {
-    const { critical, muted } = theme.value;
+    const { muted } = theme.value;
     const line = (name: string, values: (number | null)[], color: string): LineSeriesOption => ({
       name,
       color,
@@ -69,21 +61,7 @@ export function UseChart({ profile }: { profile: MemoryProfile }) {
         {
           ...line("In use", used, HUES.blue),
           areaStyle: { opacity: 0.14 },
-          markPoint: {
-            symbol: "circle",
-            symbolSize: 9,
-            silent: true,
-            itemStyle: { color: critical },
-            label: {
-              position: "top",
-              align: late ? "right" : "left",
-              color: critical,
-              fontWeight: 600,
-              formatter: () => `Peak ${formatBytes(peak)}`,
-            },
-            data:
-              profile.time_ps === null ? [] : [{ name: "Peak", coord: [profile.time_ps, peak] }],
-          },
+          markPoint: peakMark(profile.time_ps, peak, late),
           markLine: {
             symbol: "none",
             silent: true,
@@ -108,7 +86,7 @@ export function UseChart({ profile }: { profile: MemoryProfile }) {
   }, [profile, theme.value]);
 
   return (
-    <Chart
+    <ZoomingChart
       label={`Memory in use over time, with a peak of ${formatBytes(peak)}`}
       height={330}
       option={option}

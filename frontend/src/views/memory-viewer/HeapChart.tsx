@@ -1,7 +1,7 @@
 import type { LineSeriesOption } from "echarts";
 import { useMemo } from "preact/hooks";
-import { Chart, type ChartOption, formatBytes, formatCount, HUES, theme } from "../../widgets";
-import { bytesAxis } from "./bytesAxis";
+import { type ChartOption, formatBytes, formatCount, HUES, theme } from "../../widgets";
+import { bytesAxis, peakMark, ZoomingChart } from "./charts";
 import { type Buffer, bufferName, type Plan } from "./types";
 
 export function HeapChart({ plan, buffer }: { plan: Plan; buffer: Buffer | undefined }) {
@@ -21,7 +21,7 @@ export function HeapChart({ plan, buffer }: { plan: Plan; buffer: Buffer | undef
         [heap.event_count, sizes.at(-1)],
       ],
     });
-    const { critical, text } = theme.value;
+    const { text } = theme.value;
     const late = plan.peak_position > heap.event_count * 0.8;
     return {
       grid: { left: 8, right: 16, top: padded ? 30 : 10, bottom: 0, outerBoundsMode: "same" },
@@ -42,20 +42,7 @@ export function HeapChart({ plan, buffer }: { plan: Plan; buffer: Buffer | undef
         {
           ...line("In use", heap.size_bytes, HUES.blue),
           areaStyle: { opacity: 0.14 },
-          markPoint: {
-            symbol: "circle",
-            symbolSize: 9,
-            silent: true,
-            itemStyle: { color: critical },
-            label: {
-              position: "top",
-              align: late ? "right" : "left",
-              color: critical,
-              fontWeight: 600,
-              formatter: () => `Peak ${formatBytes(plan.peak_bytes)}`,
-            },
-            data: [{ name: "Peak", coord: [plan.peak_position, plan.peak_bytes] }],
-          },
+          markPoint: peakMark(plan.peak_position, plan.peak_bytes, late),
           markArea: {
             silent: true,
             itemStyle: { color: HUES.orange, opacity: 0.2 },
@@ -77,7 +64,7 @@ export function HeapChart({ plan, buffer }: { plan: Plan; buffer: Buffer | undef
   }, [plan, buffer, theme.value]);
 
   return (
-    <Chart
+    <ZoomingChart
       label={`Memory over program order, with a peak of ${formatBytes(plan.peak_bytes)}`}
       height={200}
       option={option}
