@@ -5,20 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from tb_tpu_profile.analyses.metric_rates import Intervals, Rate, SteadyMetrics, main_file
-from tb_tpu_profile.analyses.metric_reports import STEPS, reports_by_file
+from tb_tpu_profile.analyses.metric_patterns import patterns_in
+from tb_tpu_profile.analyses.metric_rates import Intervals, SteadyMetrics, main_file
+from tb_tpu_profile.analyses.metric_reports import reports_by_file
 from tb_tpu_profile.model.errors import UnavailableError, UsageError
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.schemas.metrics import TABLE as METRICS_TABLE
 
 TABLE = "intervals"
 MOST_INTERVALS = 500  # more are merged with their neighbours
-
-# Per step. The first two are the bounds of PyTorch/XLA's own analyser.
-_MANY_COMPILES = _MANY_READS = 0.5
-_MANY_EXECUTIONS = 2
-_LONG_SECONDS = {"CompileTime": ("compile", 300), "ExecuteTime": ("execution", 30)}
-_ROUNDING = 5 / 3  # how much too high a logged time can be
 
 _NO_METRICS = (
     "No event file in or above this run's folder holds PyTorch/XLA metrics. To record them, call "
@@ -40,7 +35,7 @@ def view(profile: Profile, *, file: str | None = None) -> dict[str, Any]:
         raise UnavailableError(_NO_METRICS)
     steady = intervals.summary()
     patterns = [
-        {"summary": summary, "remedy": remedy} for summary, remedy in _patterns(intervals, steady)
+        {"summary": found.summary, "remedy": found.remedy} for found in patterns_in(intervals)
     ]
     return {
         "verdict": patterns[0]["summary"] if patterns else _healthy(steady),
@@ -57,55 +52,6 @@ def _healthy(steady: SteadyMetrics) -> str:
     if steady["includes_warm_up"] or not steady["steps"]:
         return "There are too few reports or steps to tell warm-up from steady state."
     return f"No steady recompiling, CPU fallback or host reading in {steady['steps']:,} steps."
-
-
-def _often(rate: Rate) -> str:
-    per_step = rate["per_step"] or 0
-    if per_step >= _MANY_COMPILES:
-        return "once per step" if round(per_step, 2) == 1 else f"{per_step:.3g} times per step"
-    return f"{rate['count']:,} times between steps {rate['first_step']:,} and {rate['last_step']:,}"
-
-
-def _patterns(intervals: Intervals, steady: SteadyMetrics) -> Iterator[tuple[str, str]]:
-    compiles = steady["compiles"]
-    # A rise or two is expected, as when evaluation first runs. One that goes on is not.
-    goes_on = compiles["intervals"] > max(2, steady["interval_count"] / 2)
-    if steady["steps"] > 10 and (goes_on or (compiles["per_step"] or 0) > _MANY_COMPILES):
-        yield (
-            f"The job keeps recompiling: {_often(compiles)}.",
-            "Pad or bucket shapes, and avoid indexing by a mask and loops of varying length. "
-            "PT_XLA_DEBUG_LEVEL=2 prints the cause of each compile.",
-        )
-    for fallback in [] if steady["includes_warm_up"] else steady["fallbacks"][:3]:
-        if fallback["intervals"] > 1 or (fallback["per_step"] or 0) > _MANY_READS:
-            yield (
-                f"{fallback['op']} runs on the CPU, {_often(fallback)}.",
-                "Its result has a shape that depends on the data. Mask with torch.where instead."
-                if fallback["op"] == "aten::nonzero"
-                else "XLA has no lowering for it. Replace it with ops that have one.",
-            )
-    if steady["steps"] > 10 and (steady["host_reads"]["per_step"] or 0) > _MANY_READS:
-        yield (
-            f"The host waits to read from the device, {_often(steady['host_reads'])}.",
-            "Call .item(), print a tensor or branch on one less often, and only after the "
-            "step's sync, for example in xm.add_step_closure.",
-        )
-    executions = steady["executions"]["per_step"] or 0
-    if executions >= _MANY_EXECUTIONS and not steady["steps_inferred"]:
-        yield (
-            f"A step is cut into {executions:.3g} graphs.",
-            "Each read or fallback inside a step ends a graph. Remove those.",
-        )
-    growth = intervals.reports.change("TensorsGraphSize__Accumulator")[1:]
-    if len(growth) and growth[-1] > 0 and not intervals.reports.change(STEPS)[1:].any():
-        yield ("Graphs run, but no step is ever marked.", "Call torch_xla.sync() once per step.")
-    for name, (noun, bound) in _LONG_SECONDS.items():
-        seconds = intervals.reports.level(f"{name}__Percentile_99_sec").max()
-        if seconds > bound * _ROUNDING:
-            yield (
-                f"One {noun} took over {bound} s, which points to a very large graph.",
-                "Split the graph, and do not unroll loops into it.",
-            )
 
 
 def _notes(intervals: Intervals) -> Iterator[str]:

@@ -18,4 +18,20 @@ class Rule:
 
 
 RULES: tuple[Rule, ...] = (
+    Rule("non-finite-tensor", "NaN or Inf"),
+    Rule("poor-capture", "Capture quality"),
+    Rule("recompilation", "Recompilation"),
+    Rule("cpu-fallback", "CPU fallback"),
+    Rule("input-bound", "Waiting for input"),
+    Rule("host-sync", "Host reads"),
+    Rule("dispatch-bound", "Dispatch"),
+    Rule("step-outlier", "Slow steps"),
+    Rule("idle-device", "Idle device"),
+    Rule("exposed-copies", "Exposed copies"),
+    Rule("exposed-collectives", "Exposed collectives"),
+    Rule("data-formatting", "Data formatting"),
+    Rule("padding", "Padding"),
+    Rule("rematerialisation", "Rematerialisation"),
+    Rule("low-utilisation", "Low utilisation"),
+    Rule("memory-pressure", "Memory pressure"),
 )

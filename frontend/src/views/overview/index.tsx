@@ -3,6 +3,7 @@ import { Callout, Card, Columns, formatTime, Loaded, Page, Prose, ViewLink } fro
 import { LeftOut, Origin, openBar, PartsBar } from "../steps/parts";
 import { StepGraph } from "../steps/StepGraph";
 import { Hardware, Health, OtherViews, Reported } from "./Capture";
+import { Findings } from "./Findings";
 import { Headline } from "./Headline";
 import { TopOps } from "./TopOps";
 import type { Overview as Result } from "./types";
@@ -57,6 +58,7 @@ function Content({ data }: { data: Result }) {
   const timed = data.environment.event_count || data.step_count || data.top_ops.length;
   return (
     <Page>
+      <Findings data={data} />
       <Headline data={data} />
       {timed || data.reported ? <TimeCard data={data} /> : <OtherViews />}
       <TopOps data={data} />

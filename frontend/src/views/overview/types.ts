@@ -1,5 +1,6 @@
 import type { Link } from "../../app/state";
 import type { Graph, Part, StepSummary } from "../steps/types";
+import type { Review } from "./Findings";
 
 export interface DeviceTime {
   hardware: string;
@@ -81,7 +82,7 @@ export interface Notice {
   file: string;
 }
 
-export interface Overview {
+export interface Overview extends Review {
   step_count: number;
   steps: StepSummary;
   step_graph: Graph;

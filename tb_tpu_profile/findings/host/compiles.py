@@ -1,0 +1,95 @@
+"""Each compilation, with the function that it was for and whether that function had run before."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from tb_tpu_profile.analyses.intervals import Intervals, containing, covered, union
+from tb_tpu_profile.analyses.steps.activities import host_activity
+from tb_tpu_profile.findings.host import names
+from tb_tpu_profile.findings.host.stepping import stepping, without
+from tb_tpu_profile.findings.host.thread import MainThread, main_thread, part
+from tb_tpu_profile.model.columns import Mask, make_table, to_numpy
+from tb_tpu_profile.model.profile import Host, remembered, summary
+
+COMPILES = pa.schema(
+    [
+        ("function", pa.string()),
+        ("start_ps", pa.int64()),
+        ("duration_ps", pa.int64()),  # with tracing and lowering
+        ("step", pa.int64()),
+        ("again", pa.bool_()),  # the function had been called or compiled before
+        ("after_warm_up", pa.bool_()),  # null without steps
+    ]
+)
+_SAME_COMPILE_PS = 5_000_000_000  # tracing, lowering and compiling follow each other this closely
+
+
+@dataclass(frozen=True)
+class Compiles:
+    spans: Intervals
+    functions: list[str | None]
+    again: Mask
+
+
+@remembered
+def compiles_of(host: Host) -> Compiles:
+    compiling = host_activity(host).compiling
+    if not len(compiling.start):
+        return Compiles(compiling, [], np.empty(0, bool))
+    thread = main_thread(host)
+    calls = _outermost_calls(thread)
+    slow = np.flatnonzero(covered(compiling, part(thread.spans, calls)) > 0)
+    named = part(thread.spans, calls[slow])
+    functions = [names.called(thread.names[at]) for at in thread.name[calls[slow]].tolist()]
+    _, first_calls = np.unique(thread.name[calls], return_index=True)
+    again = ~np.isin(slow, first_calls)
+
+    rest = without(compiling, named)
+    rest = union(Intervals(rest.start, rest.end + _SAME_COMPILE_PS))
+    rest = Intervals(rest.start, rest.end - _SAME_COMPILE_PS)
+    start, end = (np.concatenate(pair) for pair in zip(named, rest, strict=True))
+    functions += [None] * len(rest.start)
+    # Nothing says what these were for, but one or two are to be expected of any job.
+    again = np.append(again, np.arange(len(rest.start)) >= 2)
+    order = np.argsort(start, kind="stable")
+    spans = Intervals(start[order], end[order])
+    return Compiles(spans, [functions[at] for at in order.tolist()], again[order])
+
+
+def _outermost_calls(thread: MainThread) -> np.ndarray:
+    """Tracing a function records calls of the functions inside it."""
+    rows = thread.rows_of(thread.matching(r"^(PjitFunction\(|EagerExecute: )"))
+    reach = np.maximum.accumulate(thread.spans.end[rows])
+    return rows[thread.spans.start[rows] >= np.append(np.iinfo(np.int64).min, reach[:-1])]
+
+
+@summary("compiles", COMPILES)
+def compiles(host: Host) -> pa.Table:
+    if host.recording is None or not (found := compiles_of(host)).functions:
+        return COMPILES.empty_table()
+    start, end = found.spans
+    columns = {
+        "function": found.functions,
+        "start_ps": start,
+        "duration_ps": end - start,
+        "again": found.again,
+    }
+    if (steps := stepping(host)) is None:
+        return make_table(COMPILES, columns)
+    markers = main_thread(host).markers
+    if markers is not None and markers.source == "markers":
+        at, numbers = markers.at(start), markers.number
+    else:
+        # A step without markers starts when its program does, just after the compilation.
+        at, numbers = containing(steps.windows, end - 1) + 1, to_numpy(steps.steps["step"])
+        at[at == len(numbers)] = -1
+    first = int(np.argmax(steps.counted))
+    # The first step of all may set things up, though it is counted for want of others.
+    warm = steps.windows.start[first] if first or steps.steps["inferred"][0].as_py() else None
+    warm = steps.windows.end[0] if warm is None and len(steps.counted) < 3 else warm
+    warm = steps.windows.start[0] if warm is None else warm
+    columns["step"] = pa.array(numbers[at], mask=at < 0)
+    columns["after_warm_up"] = (end > warm) & (start < steps.windows.end[-1])
+    return make_table(COMPILES, columns)

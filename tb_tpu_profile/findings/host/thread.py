@@ -1,0 +1,135 @@
+"""The thread that drives the steps: the calls that it makes, and the user's spans around them."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow.compute as pc
+
+from tb_tpu_profile.analyses.intervals import Intervals, covered, spans_of, union
+from tb_tpu_profile.analyses.steps.activities import thread_rows
+from tb_tpu_profile.analyses.steps.markers import markers_of
+from tb_tpu_profile.findings.host import names
+from tb_tpu_profile.model.columns import Ints, Mask, Rows, to_numpy
+from tb_tpu_profile.model.profile import Host, remembered
+from tb_tpu_profile.model.recording import Recording
+from tb_tpu_profile.model.tracks import Role, Track
+
+_NOT_THE_USERS = "|".join((names.LAUNCH, names.READ, names.BLOCK, names.PROFILER))
+_MOST_NAMES = 60  # that are looked at one by one
+
+
+def part(spans: Intervals, which: Rows | Mask | slice) -> Intervals:
+    return Intervals(spans.start[which], spans.end[which])
+
+
+def count_within(times: Ints, windows: Intervals) -> Ints:
+    """`times` ascends."""
+    return np.searchsorted(times, windows.end) - np.searchsorted(times, windows.start)
+
+
+class MainThread:
+    """Its events in order of start. `name` indexes `names`."""
+
+    def __init__(self, host: Host, recording: Recording) -> None:
+        launching = recording.kinds_matching(names.LAUNCH)
+        launching = launching | recording.kinds_matching("^(cpu_op|Op|Operator)$", "cat")
+        launches = thread_rows(recording, launching)
+        of_data = np.array([track.name.startswith("tf_data") for track in recording.tracks], bool)
+        launches = launches[~of_data[recording.track_of(launches)]]
+        # Every thread's, since an executor or a backward pass may launch from threads of its own.
+        self.launches = union(spans_of(recording, launches))
+        self.markers = markers_of(host)
+        calls = launches[recording.kinds_matching("^Pjit|^Eager")[recording.kind[launches]]]
+        marking = self.markers.step_of.events if self.markers else launches[:0]
+        driving = next((rows for rows in (marking, calls, launches) if len(rows)), launches)
+        rows = _rows_of_thread(recording, driving)
+        self.spans = spans_of(recording, rows)
+        kind = recording.kind[rows]
+        used = np.flatnonzero(np.bincount(kind, minlength=len(recording.kinds)))
+        encoded = recording.kinds["name"].take(used).combine_chunks().dictionary_encode()
+        name_of_kind = np.zeros(len(recording.kinds), np.int32)
+        name_of_kind[used] = to_numpy(encoded.indices)
+        self.name, self._names = name_of_kind[kind], encoded.dictionary
+        self.names: list[str] = self._names.to_pylist()
+        self._foreign = self.matching(_NOT_THE_USERS).copy()
+        self._foreign[name_of_kind[used[launching[used]]]] = True
+        self._foreign[name_of_kind[np.intersect1d(used, recording.kind[marking])]] = True
+
+    def matching(self, pattern: str) -> Mask:
+        return to_numpy(pc.match_substring_regex(self._names, pattern))
+
+    def rows_of(self, marked: Mask) -> Ints:
+        return np.flatnonzero(marked[self.name]) if marked.any() else np.empty(0, np.int64)
+
+    def time_in(self, pattern: str) -> Intervals:
+        return union(part(self.spans, self.rows_of(self.matching(pattern))))
+
+    def calls_of(self, programs: list[str]) -> Intervals:
+        keys = set(map(names.function_key, programs))
+        marked = self.matching(r"^PjitFunction\(").copy()
+        for at in np.flatnonzero(marked).tolist():
+            marked[at] = names.function_key(self.names[at]) in keys
+        return union(part(self.spans, self.rows_of(marked)))
+
+    @cached_property
+    def _total_ps(self) -> Ints:
+        totals = np.bincount(self.name, self.spans.end - self.spans.start, len(self.names))
+        return totals.clip(max=2.0**62).astype(np.int64)
+
+    def spans_over(self, target: Intervals, least_ps: float) -> dict[str, Intervals]:
+        """The user's spans that cover at least so much of a `union`, by name, outermost first."""
+        if not len(target.start):
+            return {}
+        possible = (self._total_ps >= least_ps) & ~self._foreign
+        for at in np.flatnonzero(possible).tolist():
+            possible[at] = not names.says_nothing(self.names[at])
+        rows = self.rows_of(possible)
+        name, cover = self.name[rows], covered(target, part(self.spans, rows))
+        totals = np.bincount(name, cover, len(self.names))
+        found = []
+        for at in np.argsort(-totals, kind="stable")[:_MOST_NAMES].tolist():
+            if totals[at] < max(least_ps, 1):
+                break
+            own = name == at
+            spans = union(part(self.spans, rows[own]))
+            if (time := int(covered(target, spans).sum())) >= least_ps:
+                found.append((-time, int(rows[own & (cover > 0)][0]), self.names[at], spans))
+        found.sort(key=lambda entry: entry[:2])
+        return {text: spans for _, _, text, spans in found}
+
+    def around(self, target: Intervals) -> list[str]:
+        """The user's names for the code in which most of a `union` lies."""
+        chain = list(self.spans_over(target, target.total / 2))
+        return [name for name in names.telling(chain) if not names.is_library(name)]
+
+
+def _rows_of_thread(recording: Recording, driving: Rows) -> Ints | slice:
+    if not len(driving):
+        return slice(0, 0)
+    track = recording.tracks[int(np.bincount(recording.track_of(driving)).argmax())]
+    frames = _python_frames(recording, track)
+    if frames is None:
+        return track.rows
+    rows = recording.rows_on([track, frames])
+    return rows[np.lexsort((-recording.duration_ps[rows], recording.start_ps[rows]))]
+
+
+def _python_frames(recording: Recording, thread: Track) -> Track | None:
+    """Older profilers put a thread's Python frames on a track of their own."""
+    is_frame = recording.kinds_matching(r"^\$")
+    if is_frame[recording.kind[thread.rows]].any():
+        return None
+    is_call = recording.kinds_matching(r"^\$(pjit|api|pxla|array|execute|profiler\w*)\.py:")
+    rows = thread_rows(recording, is_call)
+    if not len(rows):
+        return None
+    track = recording.tracks[int(np.bincount(recording.track_of(rows)).argmax())]
+    return (
+        track if track.role is Role.THREAD and is_frame[recording.kind[track.rows]].all() else None
+    )
+
+
+@remembered
+def main_thread(host: Host) -> MainThread:
+    assert host.recording is not None
+    return MainThread(host, host.recording)

@@ -1,0 +1,214 @@
+"""Puts the time in which a device had no work down to what the host was doing then."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tb_tpu_profile.analyses.intervals import NOTHING, Intervals, covered, union
+from tb_tpu_profile.analyses.steps.activities import host_activity
+from tb_tpu_profile.findings import thresholds
+from tb_tpu_profile.findings.host import names
+from tb_tpu_profile.findings.host.compiles import compiles_of
+from tb_tpu_profile.findings.host.stepping import Stepping, shared_by, stepping, without
+from tb_tpu_profile.findings.host.thread import MainThread, count_within, main_thread, part
+from tb_tpu_profile.model.columns import Ints, table_of_rows, to_numpy
+from tb_tpu_profile.model.profile import Host, summary
+from tb_tpu_profile.model.units import PS_PER_US
+
+CAUSES = ("input", "work", "read", "block", "dispatch", "unnamed")
+_SPOT = pa.struct(
+    [
+        ("chain", pa.list_(pa.string())),  # the user's spans around it, outermost first
+        ("start_ps", pa.int64()),  # of a step that shows it well
+        ("end_ps", pa.int64()),
+    ]
+)
+# One row per host. Figures are for a usual step: the mean without the few largest values.
+WAITS = pa.schema(
+    [
+        ("hardware", pa.string()),
+        ("steps", pa.int64()),
+        ("inferred", pa.bool_()),
+        ("step_ps", pa.int64()),
+        ("busy_ps", pa.int64()),
+        *[(f"{cause}_ps", pa.int64()) for cause in CAUSES],  # idle time, by what the host did
+        *[(f"{cause}_spot", _SPOT) for cause in CAUSES],
+        ("launches", pa.float64()),  # calls on the host
+        ("runs", pa.float64()),  # programs or, where `programs` is empty, kernels or ops
+        ("reads", pa.float64()),
+        ("blocks", pa.float64()),
+        ("programs", pa.list_(pa.string())),  # the most frequent first
+        ("has_frames", pa.bool_()),  # the Python tracer was on
+    ]
+)
+
+_WORTH_NAMING = 0.03  # of the steps' time
+_LONG_SPAN_PS = 200 * PS_PER_US
+_LONG_TRANSFER_PS = 500 * PS_PER_US
+# Python between two launches is part of launching, up to this time or this multiple of theirs.
+_GLUE_PS = 300 * PS_PER_US
+_GLUE_OVER_CALLS = 3
+
+
+@dataclass(frozen=True)
+class _OwnCode:
+    chain: list[str]
+    spans: Intervals
+    loads: bool
+
+
+def usual(values: Ints, hardware: str) -> float:
+    """The mean less the largest few, which are the step-outlier rule's to explain."""
+    share = thresholds.TRIMMED_SHARE_ON_CPU if hardware == "CPU" else thresholds.TRIMMED_SHARE
+    dropped = max(round(len(values) * share), 1) if len(values) > 2 else 0
+    return float(np.sort(values)[: len(values) - dropped].mean())
+
+
+@summary("waits", WAITS)
+def waits(host: Host) -> pa.Table:
+    steps = stepping(host)
+    if steps is None:
+        return WAITS.empty_table()
+    thread, windows = main_thread(host), part(steps.windows, steps.counted)
+    reads = thread.time_in(names.READ)
+    blocks = without(thread.time_in(names.BLOCK), reads)
+    aside = union(compiles_of(host).spans, thread.time_in(names.PROFILER))
+    idle = without(shared_by(steps.idle, union(windows)), aside)
+    own = _own_code(thread, steps, without(idle, reads, blocks, thread.launches))
+    transfers = thread.time_in(names.TRANSFER)
+    transfers = part(transfers, transfers.end - transfers.start >= _LONG_TRANSFER_PS)
+    loading = union(*(code.spans for code in own if code.loads))
+    claims = {
+        "input": union(
+            host_activity(host).waiting_for_input,
+            without(loading, reads, blocks),
+            NOTHING if _has_many_launches(thread, windows) else transfers,
+        ),
+        "read": reads,
+        "block": blocks,
+        "dispatch": thread.launches,
+        "work": union(*(code.spans for code in own)),
+    }
+    lost = {}
+    for cause, claim in claims.items():
+        lost[cause], idle = shared_by(idle, claim), without(idle, claim)
+    times = {cause: covered(spans, windows) for cause, spans in {**lost, "unnamed": idle}.items()}
+    launches = count_within(thread.launches.start, windows)
+    runs = count_within(steps.work.start, windows)
+    _move_glue(times, launches if len(thread.launches.start) else runs * 0)
+    time = windows.end - windows.start
+    if steps.hardware != "CPU" or not len(steps.programs.rows):
+        # Infeed, and TensorFlow's ops that wait for input, look like work.
+        stated = to_numpy(steps.steps["input_ps"], unknown=0)[steps.counted]
+        times["input"] = np.maximum(times["input"], stated)
+
+    def typical(values: Ints) -> float:
+        return usual(values, steps.hardware)
+
+    chains = {
+        "input": next((code.chain for code in own if code.loads), []),
+        "work": next((code.chain for code in own if not code.loads), []),
+    }
+    row: dict[str, Any] = {
+        "hardware": steps.hardware,
+        "steps": len(time),
+        "inferred": steps.steps["inferred"][0].as_py(),
+        "step_ps": round(typical(time)),
+        "busy_ps": round(typical(time - covered(steps.idle, windows))),
+        "launches": typical(launches),
+        "runs": typical(runs),
+        "reads": typical(count_within(reads.start, windows)),
+        "blocks": typical(count_within(blocks.start, windows)),
+        "programs": _frequent_programs(steps),
+        "has_frames": bool(thread.matching(r"^\$").any()),
+    }
+    mostly_idle = row["busy_ps"] < (1 - thresholds.WARNING_SHARE) * row["step_ps"]
+    for cause in CAUSES:
+        row[f"{cause}_ps"] = round(typical(times[cause]))
+        if cause not in chains and mostly_idle:
+            chains[cause] = thread.around(claims.get(cause, idle))
+        at = int(np.argmin(np.abs(times[cause] - row[f"{cause}_ps"])))
+        spot = {"start_ps": int(windows.start[at]), "end_ps": int(windows.end[at])}
+        row[f"{cause}_spot"] = {"chain": chains.get(cause, []), **spot}
+    return table_of_rows(WAITS, [row])
+
+
+def _has_many_launches(thread: MainThread, windows: Intervals) -> bool:
+    return bool(np.median(count_within(thread.launches.start, windows)) >= thresholds.MANY_LAUNCHES)
+
+
+def _move_glue(times: dict[str, Ints], launches: Ints) -> None:
+    in_calls = times["dispatch"] + times["read"] + times["block"]
+    many = launches >= thresholds.MANY_LAUNCHES
+    allowed = np.maximum(_GLUE_PS * launches, _GLUE_OVER_CALLS * in_calls * many)
+    glue = np.minimum(times["unnamed"], allowed)
+    times["unnamed"], times["dispatch"] = times["unnamed"] - glue, times["dispatch"] + glue
+
+
+def _frequent_programs(steps: Stepping) -> list[str]:
+    counts: Counter[str] = Counter()
+    runs = steps.programs
+    for name, count in zip(runs.names, np.bincount(runs.identity).tolist(), strict=False):
+        counts[re.sub(r"^(jit|pmap)_", "", name)] += count
+    frequent = counts.most_common(3)
+    return [name for name, count in frequent if name and 10 * count >= frequent[0][1]]
+
+
+def main_launches(thread: MainThread, steps: Stepping) -> Ints:
+    """When the host called the program that takes most of the device's time."""
+    runs = steps.programs
+    if len(runs.rows):
+        main = int(np.bincount(runs.identity, runs.spans.end - runs.spans.start).argmax())
+        if len((calls := thread.calls_of([runs.names[main]])).start):
+            return calls.start
+    return thread.launches.start
+
+
+def _own_code(thread: MainThread, steps: Stepping, unexplained: Intervals) -> list[_OwnCode]:
+    """The user's spans that hold up the device and are not the step itself, the longest first."""
+    windows = part(steps.windows, steps.counted)
+    least = _WORTH_NAMING * windows.total
+    if unexplained.total < least:
+        return []
+    main, many = main_launches(thread, steps), _has_many_launches(thread, windows)
+    found: dict[str, Intervals] = {}
+    for name, spans in thread.spans_over(unexplained, least).items():
+        time = covered(unexplained, spans)
+        inside = int(count_within(thread.launches.start, spans).sum())
+        is_the_step = 2 * count_within(main, spans).sum() > len(main)
+        # Among many small calls, the frames that make them are not a cause of their own.
+        only_calls = many and (
+            np.median(time) < _LONG_SPAN_PS or time.sum() < 4 * _GLUE_PS * inside
+        )
+        if not is_the_step and not only_calls:
+            found[name] = spans
+    ranked = []
+    while found:
+        outer = shared_by(unexplained, spans := next(iter(found.values())))
+        within = {name: int(covered(outer, other).sum()) for name, other in found.items()}
+        chain = [name for name, time in within.items() if 2 * time >= outer.total]
+        found = {
+            name: other
+            for name, other in found.items()
+            if name not in chain and 2 * within[name] < covered(unexplained, other).sum()
+        }
+        loads = names.is_loading(chain)
+        loads = _feeds_the_step(thread, spans, main) if loads is None else loads
+        # One checkpoint may outlast every step's loading, yet is not what a usual step waits for.
+        time_ps = usual(covered(outer, windows), steps.hardware)
+        ranked.append((time_ps, _OwnCode(names.telling(chain), spans, loads)))
+    return [code for _, code in sorted(ranked, key=lambda entry: -entry[0])]
+
+
+def _feeds_the_step(thread: MainThread, spans: Intervals, main: Ints) -> bool:
+    """For code whose name does not say. It loads if it opens the step, or if data follows it."""
+    markers = thread.markers
+    step = markers.at(spans.start) if markers else np.full(len(spans.start), -1)
+    if markers and (step >= 0).mean() > 0.5:
+        rest_of_step = Intervals(spans.end, markers.spans.end[step])
+        return bool((count_within(main, rest_of_step) > 0).mean() > 0.5)
+    return 2 * len(thread.time_in(names.TRANSFER).start) > len(main)

@@ -1,0 +1,111 @@
+"""What the rules about ops have in common: each op's share of a step, and how to name it."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tb_tpu_profile.analyses.ops import from_hlo, names
+from tb_tpu_profile.analyses.ops.grouping import Groups, floats
+from tb_tpu_profile.analyses.ops.tables import hardware_of, timed_ops
+from tb_tpu_profile.analyses.ops.totals import totals
+from tb_tpu_profile.analyses.steps.statistics import step_time
+from tb_tpu_profile.findings.finding import Evidence, NotChecked
+from tb_tpu_profile.model.columns import Floats, Mask
+from tb_tpu_profile.model.profile import Profile, remembered
+from tb_tpu_profile.model.units import format_share, format_time
+
+NO_OPS = NotChecked("The run has no timed HLO ops.")
+FORMATTING = r"^(data formatting|copy|transpose|reshape|bitcast)$"
+REMATERIALISED = r"rematted_computation|\.remat\d*(\.|$)"
+_OVERVIEW_OPS = 10  # whose modules the overview parses anyway
+_MOST_LABELLED = 200
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """The same op of every layer, taken together."""
+
+    op: dict[str, Any]  # the costliest of them
+    scope: str | None
+    share: float
+
+    @property
+    def subject(self) -> str:
+        return self.scope or str(self.op["name"])
+
+    @property
+    def described(self) -> str:
+        source = self.op["source"] and re.sub(r"^.*[/\\]", "", self.op["source"])
+        scope = f" in `{self.scope}`" if self.scope else ""
+        return f"`{self.op['name']}`{scope}" + (f" ({source})" if source else "")
+
+    def link(self, view: str = "ops") -> dict[str, Any]:
+        return {"view": view, "module": self.op["module"], "op": self.op["name"]}
+
+
+@dataclass(frozen=True)
+class OpCosts:
+    ops: pa.Table  # the costliest first
+    share: Floats  # of a step or, without steps, of the time that ops ran
+    step_ps: int | None
+
+    def matching(self, column: str, pattern: str) -> Mask:
+        return names.matches(self.ops[column], pattern)
+
+    def per_step(self, share: float) -> int | None:
+        return None if self.step_ps is None else round(share * self.step_ps)
+
+    def amount(self, share: float) -> str:
+        whole = f"each {format_time(self.step_ps)} step" if self.step_ps else "op time"
+        return f"{format_share(share)} of {whole}"
+
+    def evidence(self, label: str, lost: Floats, culprit: Culprit) -> list[Evidence]:
+        return [
+            Evidence(label, float(lost.sum()), "share"),
+            Evidence("Ops", int(np.count_nonzero(lost)), "count"),
+            Evidence("The worst, over all layers", culprit.share, "share"),
+        ]
+
+    def culprit(self, lost: Floats) -> Culprit | None:
+        """Where most of `lost`, a share for each op, is."""
+        rows = np.flatnonzero(lost > 0)
+        if not len(rows):
+            return None
+        ops = self.ops.select(["scope", "name"]).take(rows)
+        scopes = names.fold_layers(names.model_scopes(ops["scope"]))
+        groups = Groups(pc.coalesce(scopes, ops["name"])).of_row
+        sums = np.bincount(groups, lost[rows])
+        worst = int(np.argmax(lost[rows] * (groups == sums.argmax())))
+        op = self.ops.slice(int(rows[worst]), 1).to_pylist()[0]
+        return Culprit(op, scopes[worst].as_py(), float(sums.max()))
+
+
+@remembered
+def op_costs(profile: Profile) -> OpCosts | None:
+    ops = timed_ops(profile)
+    if not len(ops):
+        return None
+    busy_ps, steps = totals(profile).busy_ps, step_time(profile)
+    if hardware_of(profile) != "TPU":
+        ops = _with_top_labelled(profile, ops)
+    if not busy_ps:
+        share = np.nan_to_num(floats(ops, "reported_time_share"))
+        return OpCosts(ops, share, steps and steps.mean_ps) if share.any() else None
+    share = np.nan_to_num(floats(ops, "self_ps")) / busy_ps
+    if steps is not None:
+        # Infeed is an op, but the steps count it as input.
+        others = 1 - min(float(share[names.matches(ops["category"], "infeed")].sum()), 0.99)
+        share = share / others * (steps.share("compute", "collectives", "copies") or 0)
+    return OpCosts(ops, share, steps and steps.mean_ps)
+
+
+def _with_top_labelled(profile: Profile, ops: pa.Table) -> pa.Table:
+    """Off a TPU, an op's category and scope are in its module's HLO, which is slow to parse."""
+    top = ops.slice(0, _MOST_LABELLED)
+    parsed = pc.is_in(top["module"], value_set=top["module"].slice(0, _OVERVIEW_OPS).unique())
+    labelled = from_hlo.with_labels(profile, top.filter(parsed))
+    return pa.concat_tables([labelled, top.filter(pc.invert(parsed)), ops.slice(_MOST_LABELLED)])

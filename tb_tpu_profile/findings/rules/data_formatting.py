@@ -1,0 +1,37 @@
+"""Time goes to ops that only move data into another layout."""
+
+from tb_tpu_profile.analyses.ops.tables import hardware_of
+from tb_tpu_profile.findings import thresholds
+from tb_tpu_profile.findings.finding import Finding, NotChecked, Outcome, Passed
+from tb_tpu_profile.findings.op_costs import FORMATTING, NO_OPS, op_costs
+from tb_tpu_profile.model.profile import Profile
+
+_REMEDY = (
+    "Store arrays in the order in which they are used, so that no transpose or reshape touches the"
+    " last two dimensions. Fold transposes into `einsum`, and donate buffers that are updated in"
+    " place."
+)
+
+
+def check(profile: Profile) -> Outcome:
+    if (costs := op_costs(profile)) is None:
+        return NO_OPS
+    if costs.ops["category"].null_count == len(costs.ops):
+        return NotChecked("The run has no HLO to tell what its ops do.")
+    lost = costs.share * costs.matching("category", FORMATTING)
+    share = float(lost.sum())
+    summary = f"Layout copies, transposes and reshapes take {costs.amount(share)}"
+    if share < thresholds.FORMATTING_SHARE or (culprit := costs.culprit(lost)) is None:
+        return Passed(f"{summary}.")
+    return [
+        Finding(
+            "data-formatting",
+            "info" if hardware_of(profile) == "CPU" else thresholds.severity_of(share),
+            culprit.subject,
+            f"{summary}, most of all {culprit.described}.",
+            _REMEDY,
+            costs.per_step(share),
+            costs.evidence("Formatting", lost, culprit),
+            culprit.link(),
+        )
+    ]

@@ -1,0 +1,109 @@
+"""A TPU rounds arrays up to whole tiles, and spends time and memory on the padding."""
+
+import re
+
+import numpy as np
+
+from tb_tpu_profile.analyses.ops.tables import hardware_of
+from tb_tpu_profile.findings import thresholds
+from tb_tpu_profile.findings.finding import Evidence, Finding, NotChecked, Outcome, Passed
+from tb_tpu_profile.findings.op_costs import NO_OPS, op_costs
+from tb_tpu_profile.findings.rules.memory_pressure import fullest_share
+from tb_tpu_profile.model.columns import Floats
+from tb_tpu_profile.model.hlo.shapes import Shape, parse_shape
+from tb_tpu_profile.model.profile import Profile, remembered
+from tb_tpu_profile.model.units import format_bytes, format_share
+
+RULE = "padding"
+_REMEDY = (
+    "Make the last dimension a multiple of 128 and the one before it a multiple of 8, or reorder"
+    " the dimensions so that large ones come last."
+)
+_TILED = re.compile(r"\w+\[[\d,]+\]\{[\d,]+:T[^}]*\}")
+# Others wait or only contain ops, so their time does not follow their shapes.
+_NOT_BY_SIZE = r"-(start|done)$|^(while|call|conditional|custom-call)$|infeed|outfeed|^host "
+_LEAST_OP_SHARE = 0.0005
+_MOST_OPS = 300
+
+
+def _arrays(text: str, known: dict[str, Shape | None]) -> list[Shape]:
+    texts = _TILED.findall(text)
+    known.update({shape: parse_shape(shape) for shape in texts if shape not in known})
+    return [shape for shape in map(known.get, texts) if shape]
+
+
+@remembered
+def padded_shares(profile: Profile) -> Floats | None:
+    """For each op of `op_costs`, the share of a step that goes to its padding: an estimate."""
+    costs = op_costs(profile)
+    if costs is None or costs.ops["text"].null_count == len(costs.ops):
+        return None
+    lost, known = np.zeros(len(costs.ops)), dict[str, Shape | None]()
+    sized = ~costs.matching("category", _NOT_BY_SIZE) & (costs.share >= _LEAST_OP_SHARE)
+    rows = np.flatnonzero(sized)[:_MOST_OPS]
+    for row, text in zip(rows.tolist(), costs.ops["text"].take(rows).to_pylist(), strict=True):
+        arrays = _arrays(text or "", known)
+        padded = sum(shape.padded_bytes for shape in arrays)
+        waste = 1 - sum(shape.unpadded_bytes for shape in arrays) / padded if padded else 0
+        lost[row] = costs.share[row] * waste * (waste >= thresholds.PADDED_OP_SHARE)
+    return lost
+
+
+def check(profile: Profile) -> Outcome:
+    if profile.hosts and hardware_of(profile) != "TPU":
+        return NotChecked("Only a TPU pads arrays to tiles.")
+    costs, lost = op_costs(profile), padded_shares(profile)
+    if costs is None or lost is None:
+        return _in_memory(profile) or NO_OPS
+    share = float(lost.sum())
+    summary = f"Padding to whole tiles takes about {costs.amount(share)}"
+    if share < thresholds.PADDING_SHARE or (culprit := costs.culprit(lost)) is None:
+        tight = (fullest_share(profile) or 0) >= thresholds.FULL_MEMORY_SHARE
+        return (tight and _in_memory(profile)) or Passed(f"{summary}.")
+    worst = max(_arrays(culprit.op["text"], {}), key=lambda s: s.padded_bytes - s.unpadded_bytes)
+    stored = ",".join(map(str, worst.padded_dims))
+    return [
+        Finding(
+            RULE,
+            thresholds.severity_of(share),
+            culprit.subject,
+            f"{summary}: `{worst.plain_text}` is stored as `[{stored}]` at {culprit.described}.",
+            _REMEDY,
+            costs.per_step(share),
+            [
+                *costs.evidence("Spent on padding", lost, culprit),
+                Evidence("That array's data", worst.unpadded_bytes, "bytes"),
+                Evidence("With padding", worst.padded_bytes, "bytes"),
+            ],
+            culprit.link(),
+        )
+    ]
+
+
+def _in_memory(profile: Profile) -> list[Finding]:
+    """This replays a module's heap, so it is kept for runs that are short of memory or of ops."""
+    from tb_tpu_profile.analyses.memory.pressure import padding_at_peak
+
+    peak = padding_at_peak(profile)
+    share = peak.padding_bytes / peak.peak_bytes if peak and peak.peak_bytes else 0
+    if peak is None or share < thresholds.PADDING_AT_PEAK_SHARE:
+        return []
+    worst = peak.worst[0]
+    shape = f" (`{worst.shape.plain_text}`)" if worst.shape else ""
+    return [
+        Finding(
+            RULE,
+            "warning",
+            worst.scope or worst.name,
+            f"Padding is {format_share(share)} of the {format_bytes(peak.peak_bytes)} that"
+            f" `{peak.module}` needs at its peak, most of all in `{worst.name}`{shape}.",
+            _REMEDY,
+            None,
+            [
+                Evidence("Padding at the peak", peak.padding_bytes, "bytes"),
+                Evidence("In that buffer", worst.padding_bytes, "bytes"),
+            ],
+            {"view": "memory-viewer", "module": peak.module, "op": worst.name},
+            explains=("memory-pressure",),
+        )
+    ]

@@ -1,0 +1,88 @@
+"""A function that had already run is compiled again after warm-up."""
+
+from collections import Counter
+from typing import Any
+
+from tb_tpu_profile.analyses.steps.statistics import step_time
+from tb_tpu_profile.findings import thresholds
+from tb_tpu_profile.findings.finding import Evidence, Finding, NotChecked, Outcome, Passed
+from tb_tpu_profile.findings.from_metrics import check_metrics, either
+from tb_tpu_profile.findings.host.compiles import compiles
+from tb_tpu_profile.findings.waiting import NO_STEPS, on_host, timeline_link, times
+from tb_tpu_profile.model.profile import Host, Profile
+from tb_tpu_profile.model.units import counted, format_share, format_time
+
+RULE = "recompilation"
+_REMEDY = (
+    "Keep shapes, dtypes and static arguments the same from step to step: pad or bucket batches,"
+    " drop a short last one, and create each jitted function once, outside the loop."
+    " `JAX_EXPLAIN_CACHE_MISSES=1` prints the reason for each compilation."
+)
+Rows = list[dict[str, Any]]
+
+
+def check(profile: Profile) -> Outcome:
+    return either(_from_trace(profile), check_metrics(profile, RULE, "compiles", "recompiling"))
+
+
+def _total(rows: Rows) -> int:
+    return sum(row["duration_ps"] for row in rows)
+
+
+def _repeated(rows: Rows) -> Rows:
+    """Every compilation after warm-up of the functions that were compiled again then."""
+    late = [row for row in rows if row["after_warm_up"] is not False]
+    again = Counter(row["function"] for row in late if row["again"])
+    has_steps = any(row["after_warm_up"] for row in late)
+    least = 1 if has_steps else thresholds.COMPILES_WITHOUT_STEPS
+    return [row for row in late if again[row["function"]] >= least]
+
+
+def _from_trace(profile: Profile) -> Outcome:
+    traced = [(host, table) for host, table in profile.tables(compiles) if host.facts.event_count]
+    if not traced:
+        return NotChecked("The run has no trace of the host.")
+    found = [(host, _repeated(table.to_pylist())) for host, table in traced]
+    host, rows = max(found, key=lambda entry: _total(entry[1]))
+    if rows:
+        return [_finding(profile, host, rows)]
+    return (
+        Passed("No function is compiled again after warm-up.") if step_time(profile) else NO_STEPS
+    )
+
+
+def _finding(profile: Profile, host: Host, rows: Rows) -> Finding:
+    by_function: dict[str | None, Rows] = {}
+    for row in rows:
+        by_function.setdefault(row["function"], []).append(row)
+    function, own = max(by_function.items(), key=lambda entry: _total(entry[1]))
+    steps, total = step_time(profile), _total(rows)
+    lost = steps and min(total // steps.count, steps.mean_ps)
+    share = lost / steps.mean_ps if steps and lost else 0.0
+    severity = thresholds.severity_of(share)
+    # Outside any step, the same small function is often compiled for each shape of a set-up.
+    if steps and (len(own) > 1 or share >= thresholds.RECOMPILE_WARNING_SHARE):
+        severity = "warning" if severity == "info" else severity
+    when = f" in {counted(steps.count, 'step')}" if steps else ""
+    if len(own) == 1 and own[0]["step"] is not None:
+        when = f" after warm-up, at step {own[0]['step']}"
+    others = [f"`{name}`" for name in by_function if name and name != function]
+    cost = f"{format_share(share)} of step time" if steps else format_time(total)
+    longest = max(own, key=lambda row: row["duration_ps"])
+    start = longest["start_ps"]
+    return Finding(
+        RULE,
+        severity,
+        function or "compilation",
+        f"{f'`{function}`' if function else 'A program'} is recompiled {times(len(own))}{when}"
+        f"{on_host(profile, host)}, and compiling takes {cost}.",
+        _REMEDY,
+        lost,
+        [
+            Evidence("Compilations", len(rows), "count"),
+            Evidence("Compiling, in all", total),
+            Evidence("The longest", longest["duration_ps"]),
+            *([Evidence("Also recompiled", ", ".join(others[:5]), "text")] if others else []),
+        ],
+        timeline_link(profile, host, start, start + longest["duration_ps"]),
+    )

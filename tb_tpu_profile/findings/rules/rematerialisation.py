@@ -1,0 +1,42 @@
+"""Time goes to computing values a second time, to save memory."""
+
+from tb_tpu_profile.analyses.ops.tables import hardware_of
+from tb_tpu_profile.findings import thresholds
+from tb_tpu_profile.findings.finding import Evidence, Finding, NotChecked, Outcome, Passed
+from tb_tpu_profile.findings.op_costs import NO_OPS, REMATERIALISED, op_costs
+from tb_tpu_profile.findings.rules.memory_pressure import fullest_share
+from tb_tpu_profile.model.profile import Profile
+
+_REMEDY = (
+    "If memory allows, keep more: give `jax.checkpoint` a policy such as"
+    " `dots_with_no_batch_dims_saveable`, or apply it to fewer layers. Ops named `.remat` are the"
+    " compiler's own, added because memory was short."
+)
+
+
+def check(profile: Profile) -> Outcome:
+    if (costs := op_costs(profile)) is None:
+        return NO_OPS
+    again = costs.matching("scope", REMATERIALISED) | costs.matching("name", REMATERIALISED)
+    if not again.any() and costs.ops["scope"].null_count == len(costs.ops):
+        return NotChecked("No op has a scope to tell whether it recomputes.")
+    lost = costs.share * again
+    share = float(lost.sum())
+    summary = f"Recomputing values takes {costs.amount(share)}"
+    if share < thresholds.REMATERIALISATION_SHARE or (culprit := costs.culprit(lost)) is None:
+        return Passed(f"{summary}.")
+    full = fullest_share(profile)
+    # With no memory to spare, it is the price of fitting at all.
+    minor = hardware_of(profile) == "CPU" or (full or 0) >= thresholds.FULL_MEMORY_SHARE
+    return [
+        Finding(
+            "rematerialisation",
+            "info" if minor else thresholds.severity_of(share),
+            culprit.subject,
+            f"{summary}, most of all {culprit.described}.",
+            _REMEDY,
+            costs.per_step(share),
+            [*costs.evidence("Recomputing", lost, culprit), Evidence("Memory used", full, "share")],
+            culprit.link(),
+        )
+    ]

@@ -1,0 +1,78 @@
+"""The run in one sentence: the first finding or, with nothing to fix, what limits it."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from tb_tpu_profile.analyses.ops.grouping import Groups
+from tb_tpu_profile.analyses.ops.tables import hardware_of
+from tb_tpu_profile.analyses.steps.statistics import StepTime, step_time
+from tb_tpu_profile.findings.op_costs import op_costs
+from tb_tpu_profile.findings.ranking import Review, review
+from tb_tpu_profile.findings.thresholds import CRITICAL_SHARE
+from tb_tpu_profile.findings.waiting import Waits, device_noun, worst_host
+from tb_tpu_profile.model.profile import Profile
+from tb_tpu_profile.model.units import counted, format_share, format_time
+
+_DEVICE_BOUND_SHARE = 0.75
+_SORTS_NAMED = 3
+_LEAST_SORT_SHARE = 0.02
+# Rules whose passing says something even about a run without steps.
+_WITHOUT_STEPS = ("non-finite-tensor", "recompilation")
+
+
+def verdict(profile: Profile) -> str:
+    done, steps = review(profile), step_time(profile)
+    if done.findings:
+        first = done.findings[0]
+        large = steps and (first.recoverable_ps or 0) >= CRITICAL_SHARE * steps.median_ps
+        if first.severity != "info" or large or not steps:
+            return first.summary
+    if done.failed:
+        return f"No problem was found, but {counted(len(done.failed), 'check')} failed to run."
+    return _what_limits(profile, steps) if steps else _without_steps(profile, done)
+
+
+def _what_limits(profile: Profile, steps: StepTime) -> str:
+    hardware = hardware_of(profile)
+    busy = steps.share("compute", "collectives", "copies")
+    step = f"{'its one' if steps.count == 1 else 'each'} {format_time(steps.median_ps)} step"
+    waits = worst_host(profile, lambda own: -own.row["busy_ps"] / own.row["step_ps"])
+    if hardware == "CPU" and isinstance(waits, Waits) and waits.row["programs"]:
+        # Its ops go on in a thread pool after their events end.
+        busy = min(waits.row["busy_ps"] / waits.row["step_ps"], 1)
+    if busy is None:
+        return f"No check found anything to fix in {step}."
+    device = device_noun(hardware)
+    if busy < _DEVICE_BOUND_SHARE:
+        return f"No check found anything to fix; the {device} computes for {format_share(busy)} of {step}."
+    limit = "Compute" if hardware == "CPU" else f"The {device} itself"
+    subject = "programs run" if hardware == "CPU" else "it is busy"
+    sorts = _main_sorts(profile) if hardware != "CPU" else ""
+    return f"{limit} limits this job: {subject} for {format_share(busy)} of {step}{sorts}."
+
+
+def _main_sorts(profile: Profile) -> str:
+    """Categories of op, but a custom kernel under its own name."""
+    costs = op_costs(profile)
+    if costs is None or not costs.share.any():
+        return ""
+    category = costs.ops["category"]
+    stem = pc.replace_substring_regex(costs.ops["name"], r"^(.+?)(\.\d+.*)?$", r"`\1`")
+    sort = pc.if_else(pc.match_substring(category, "custom-call").fill_null(True), stem, category)
+    sort = pc.replace_substring_regex(
+        sort, r"^(convolution|dot)( fusion)?$", "matmul and convolution"
+    )
+    groups = Groups(sort)
+    shares = np.bincount(groups.of_row, costs.share)
+    largest = [at for at in np.argsort(-shares)[:_SORTS_NAMED] if shares[at] >= _LEAST_SORT_SHARE]
+    parts = [f"{format_share(shares[at])} {sort[groups.first[at]].as_py()}" for at in largest]
+    return f" ({', '.join(parts)})" if parts else ""
+
+
+def _without_steps(profile: Profile, done: Review) -> str:
+    passed = {rule.id: summary for rule, summary in done.passed}
+    if said := next((passed[rule] for rule in _WITHOUT_STEPS if rule in passed), None):
+        return said
+    if any(host.facts.event_count for host in profile.hosts):
+        return "This trace has no training or inference steps, so there is no step time to explain."
+    return "This run has no trace and no steps, so there is no step time to explain."

@@ -1,0 +1,171 @@
+"""Real JAX jobs on the CPU, healthy or with one gross fault, each written in several styles.
+
+python jax_jobs.py FOLDER [JOB ...]
+"""
+
+import contextlib
+import itertools
+import sys
+import time
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+STEPS = 12
+SLOW_STEP = 7
+WIDTH = 384
+
+
+def loss(weights, batch):
+    for layer in weights:
+        batch = jnp.tanh(batch @ layer)
+    return jnp.mean(batch**2)
+
+
+@jax.jit
+def train_step(weights, batch):
+    value, gradients = jax.value_and_grad(loss)(weights, batch)
+    return [w - 0.01 * g for w, g in zip(weights, gradients, strict=True)], value
+
+
+evaluate = jax.jit(loss)
+BATCH = jnp.ones((256, WIDTH))
+WEIGHTS = [jnp.full((WIDTH, WIDTH), 0.01, jnp.float32) for _ in range(3)]
+TINY = [jnp.full((16, 16), 0.01, jnp.float32)], jnp.ones((8, 16))
+NEW_SIZES = itertools.count(200)
+
+
+def one_step_seconds():
+    """Faults are sized in steps, so that they stay gross on a slow or busy machine."""
+    times = []
+    for _ in range(6):
+        start = time.perf_counter()
+        jax.block_until_ready(train_step(WEIGHTS, BATCH))
+        times.append(time.perf_counter() - start)
+    return float(np.median(times[1:]))
+
+
+STEP_SECONDS = one_step_seconds()
+
+
+def fetch_shard(step):
+    time.sleep(5 * STEP_SECONDS)
+    return BATCH
+
+
+def augment(step):
+    until = time.perf_counter() + 5 * STEP_SECONDS
+    while time.perf_counter() < until:
+        np.sort(np.random.default_rng(0).normal(size=50_000))
+    return jnp.asarray(np.ones(BATCH.shape, np.float32))
+
+
+def annotated(name, function):
+    def run(*arguments):
+        with jax.profiler.TraceAnnotation(name):
+            return function(*arguments)
+
+    return run
+
+
+def new_shape(step):
+    return np.ones((next(NEW_SIZES), WIDTH), np.float32)
+
+
+def save_checkpoint(weights):
+    jax.device_get(weights)
+    time.sleep(30 * STEP_SECONDS)
+
+
+def run_evaluation(weights):
+    return [float(evaluate(weights, BATCH)) for _ in range(90)]
+
+
+def once(function):
+    return lambda step, weights, value: step == SLOW_STEP and function(weights)
+
+
+def block(step, weights, value):
+    value.block_until_ready()
+
+
+def read_loss(step, weights, value):
+    return float(value)
+
+
+def log_rows(step, weights, value):
+    return [float(weights[0][row % WIDTH, 0]) for row in range(int(STEP_SECONDS * 40_000))]
+
+
+def eager_step(weights, batch):
+    value = jnp.ones(4)
+    for _ in range(150):
+        value = jnp.tanh(value * 1.01) + 0.5
+    return weights, value
+
+
+def _mark(step):
+    return jax.profiler.StepTraceAnnotation("train", step_num=step)
+
+
+def training(load=lambda step: BATCH, after=(), marks=True, outside=False, python=True, **model):
+    def run(folder):
+        step_function, weights = model.get("step", train_step), model.get("weights", WEIGHTS)
+        # Compiles what the capture will run, bar the shapes that are new in it.
+        warm = step_function(weights, load(-1))
+        jax.block_until_ready([warm, evaluate(WEIGHTS, BATCH), WEIGHTS[0][0, 0]])
+        if model.get("cold"):
+            jax.clear_caches()
+        options = jax.profiler.ProfileOptions()
+        options.python_tracer_level = int(python)
+        with jax.profiler.trace(folder, profiler_options=options):
+            for step in range(model.get("steps", STEPS)):
+                batch = load(step) if outside else None
+                with _mark(step) if marks else contextlib.nullcontext():
+                    weights, value = step_function(weights, batch if outside else load(step))
+                    for action in after:
+                        action(step, weights, value)
+            jax.block_until_ready([weights, value])
+
+    return run
+
+
+def _tiny(**options):
+    return training(lambda step: TINY[1], weights=TINY[0], steps=200, **options)
+
+
+JOBS = {
+    "healthy": training(),
+    "healthy-unmarked": training(marks=False),
+    "healthy-blocking": training(after=[block]),
+    "healthy-reads-loss": training(after=[read_loss], marks=False),
+    "healthy-untraced": training(after=[read_loss], python=False),
+    "healthy-loader": training(annotated("load_batch", lambda _: np.ones(BATCH.shape, "f4"))),
+    "healthy-cold": training(after=[block], cold=True),
+    "healthy-tiny": _tiny(after=[block]),
+    "healthy-tiny-unmarked": _tiny(marks=False),
+    "input-annotated": training(annotated("read_shards", fetch_shard), [block]),
+    "input-annotated-outside": training(annotated("my_pipeline", fetch_shard), outside=True),
+    "input-annotated-untraced": training(annotated("tokenize", augment), python=False),
+    "input-function": training(fetch_shard, [read_loss]),
+    "input-function-unmarked": training(fetch_shard, marks=False),
+    "input-numpy": training(augment, [block], outside=True),
+    "input-unnamed": training(fetch_shard, [block], python=False),
+    "recompiling": training(new_shape, [block], steps=6),
+    "recompiling-unmarked": training(new_shape, marks=False, steps=6),
+    "recompiling-untraced": training(new_shape, python=False, steps=6),
+    "checkpoint-annotated": training(after=[block, once(annotated("save", save_checkpoint))]),
+    "checkpoint-function": training(after=[once(save_checkpoint)]),
+    "checkpoint-unmarked": training(after=[block, once(save_checkpoint)], marks=False),
+    "evaluation": training(after=[block, once(run_evaluation)]),
+    "eager": training(step=eager_step, steps=6),
+    "eager-unmarked": training(step=eager_step, marks=False, python=False, steps=6),
+    "reads": training(after=[log_rows], steps=6),
+    "reads-untraced": training(after=[log_rows], python=False, steps=6),
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[2:] or JOBS:
+        JOBS[name](Path(sys.argv[1]) / name)
