@@ -1,5 +1,6 @@
 """Span arithmetic against counting single instants."""
 
+from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
@@ -51,7 +52,7 @@ def sweep(lanes, extra, edges):
         start_ps=start, duration_ps=duration, kind=(sort + 1).astype(np.int32)
     )
     bounds = np.cumsum([0, *map(len, lanes)])
-    tracks = [SimpleNamespace(first=a, end=b) for a, b in zip(bounds, bounds[1:], strict=False)]
+    tracks = [SimpleNamespace(first=a, end=b) for a, b in pairwise(bounds)]
     classes = np.arange(-1, CLASSES, dtype=np.int8)
     return intervals.time_by_class(recording, tracks, classes, extra, np.array(edges), CLASSES)
 
@@ -63,7 +64,7 @@ def test_each_instant_goes_to_the_first_class_under_way(lanes, extra, edges):
     times, counts = sweep(lanes, {2: spans(extra)}, edges)
     recorded = [row for lane in lanes for row in lane if row[2] >= 0]
     everything = recorded + [(*pair, 2) for pair in extra]
-    for window, (begin, end) in enumerate(zip(edges, edges[1:], strict=False)):
+    for window, (begin, end) in enumerate(pairwise(edges)):
         winners = [
             min((c for s, d, c in everything if s <= t < s + d), default=CLASSES)
             for t in range(begin, end)

@@ -52,6 +52,7 @@ def test_a_regular_evaluation_does_not_end_an_iteration():
 def test_kernels_of_repeated_layers_make_one_iteration():
     step = "e" + "Mrn" * 6 + "l" + "gMM" * 6 + "u"
     assert iterations(step * 4, kernels=True) == [step] * 4
+    assert iterations("abcdefg" + "M" * 7 + "hijklmnopqrs", kernels=True) is None
 
 
 @given(st.permutations("Abcde"), st.integers(1, 5), st.integers(2, 12))

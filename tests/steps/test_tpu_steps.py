@@ -45,8 +45,10 @@ def test_every_way_of_recording_gives_the_same_steps(tmp_path, recorded, split_u
 def test_steps_cut_by_the_capture_stay_rows(tmp_path, recorded):
     result = steps_of(tmp_path, cut_off=True, run_ahead=1, **recorded)
     assert result["summary"]["time"]["minimum_ps"] == pytest.approx(8.14 * MS, rel=0.01)
-    if result["summary"]["source"] == "markers":  # the capture has no marker for the cut steps
-        assert [row["step"] for row in result["steps"]] == list(range(101, 107))
+    if recorded == RECORDINGS["markers without links"]:
+        assert result["summary"]["count"] == 6  # one for each marker
+    elif recorded == RECORDINGS["markers"]:  # the first markers began before the capture
+        assert (result["steps"][0]["step"], reasons(result)) == (102, {5: exclusions.CUT_AT_END})
     else:
         assert reasons(result) == {0: exclusions.CUT_AT_START, 7: exclusions.CUT_AT_END}
 

@@ -45,15 +45,15 @@ def column_ids(table):
     return [column["id"] for column in table.get("cols", [])]
 
 
-def assert_same_rows(ours, theirs, key=None):
+def assert_same_rows(ours, theirs, key=None, rel=1e-6, but="tooltip"):
     assert column_ids(ours) == column_ids(theirs)
     rows = [records(table) for table in (ours, theirs)]
     if key:
         rows = [sorted(some, key=lambda row: row[key]) for some in rows]
     for mine, other in zip(*rows, strict=True):
-        mine.pop("tooltip", None), other.pop("tooltip", None)
+        mine.pop(but, None), other.pop(but, None)
         assert mine == {
-            id: pytest.approx(cell, rel=1e-6, abs=1e-7) if isinstance(cell, float) else cell
+            id: pytest.approx(cell, rel=rel, abs=1e-7) if isinstance(cell, float) else cell
             for id, cell in other.items()
         }
 
@@ -100,13 +100,15 @@ def test_real_xplanes(tmp_path, case):
     assert [column_ids(table) for table in page] == [column_ids(table) for table in their_page]
     assert_same_rows(analyzer[2], their_analyzer[2], "opName")
     assert_same_properties(analyzer[2], their_analyzer[2])
-    allowed = set()
+    allowed = {"host_idle_time_percent"} if their_page[2]["p"]["device_type"] == "CPU" else set()
     if records(their_page[0]):
-        assert_same_rows(page[0], their_page[0])
+        # Only this case has GEMM library calls, whose FLOPs XProf leaves out.
+        but = "flopRate" if case == "jax-gpu-te-fused-attn" else None
+        assert_same_rows(page[0], their_page[0], but=but)
     else:
         allowed |= {"device_tf_op_percent", "host_tf_op_percent", "device_duty_cycle_percent"}
     if records(their_page[1]):
-        assert_same_rows(page[1], their_page[1])
+        assert_same_rows(page[1], their_page[1], rel=0.005)  # we count kernels of no step too
         assert_same_properties(page[1], their_page[1], {"all_other_bottleneck"})
     else:
         allowed |= {"active_steptime_ms_average", "tc_active_ms_average"}

@@ -16,6 +16,7 @@ from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.units import format_share, format_time
 
 TABLE = "stages"
+COLUMNS = {TABLE: ["stage", "category", "occurrences", "total_ps", "own_ps"]}
 # Shares of the step time, as XProf has them.
 HIGHLY_BOUND, MODERATELY_BOUND = 0.2, 0.05
 NO_INPUT_OPS = (
@@ -55,7 +56,7 @@ def view(profile: Profile) -> dict[str, Any]:
 
 def conclude(time: StepTime | None, has_input_ops: bool) -> tuple[str, str]:
     """high, moderate, possible, no or unknown; and that in a sentence."""
-    share = time and time.share("input")
+    share = time.share("input") if time else None
     if time is None or share is None:
         return "unknown", "With no whole step, the wait for input cannot be set against a step."
     waits = (

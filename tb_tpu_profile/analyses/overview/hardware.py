@@ -69,11 +69,7 @@ def environment(profile: Profile) -> dict[str, Any]:
     types = dict.fromkeys(own.device_type for own in facts if own.device_type)
     sparse = pc.sum(pc.equal(devices_table(profile)["hardware"], "SparseCore")).as_py()
     starts = [own.wall_ns for own in facts if own.wall_ns is not None]
-    spans = [
-        own.end_ps - own.start_ps
-        for own in facts
-        if None not in (own.start_ps, own.end_ps)  # type: ignore[operator]
-    ]
+    spans = [own.end_ps - (own.start_ps or 0) for own in facts if own.end_ps is not None]
     properties = [found for own in facts[:1] for found in own.processes.values()]
     versions = (f"JAX {found['jax_version']}" for found in properties if "jax_version" in found)
     return {

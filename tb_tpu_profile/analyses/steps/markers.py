@@ -140,7 +140,7 @@ def _calls(host: Host, recording: Recording) -> Markers | None:
     names = [re.sub(rf"{_EAGER_CALL}(__inference_)?|_\d+$", "", name) for name in names]
     spans = spans_of(recording, rows[by_start])
     if found := find_iterations(identity, spans, names):
-        step, count, main = found.of_run, found.count, found.members[0]
+        step, count, main = found.of_run, found.total, found.members[0]
     else:
         longest = int(np.argmax(spans.end - spans.start))
         step, count, main = np.where(np.arange(len(rows)) == longest, 0, -1), 1, identity[longest]

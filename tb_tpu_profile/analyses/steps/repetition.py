@@ -13,13 +13,14 @@ from tb_tpu_profile.model.columns import Floats, Ints, Mask, Rows
 _INTERLUDE = re.compile(r"eval|valid|test|checkpoint|save|metric|summar|log(?!it)", re.IGNORECASE)
 _CANDIDATES = 24
 _REGULAR_SHARE = 0.8
+_LEAST_KERNEL_SHARE = 1 / 3
 # Something that ends a longer iteration, such as an optimiser update, takes more than this of it.
 _LEAST_CLOSING_SHARE = 0.005
 
 
 class Iterations(NamedTuple):
     of_run: Ints  # -1 for runs that are no part of the cycle
-    count: int
+    total: int
     members: list[int]  # the identities in the cycle, costliest first
 
 
@@ -33,7 +34,7 @@ def find_iterations(
     its micro-batches. Iterations that the capture's edges cut are returned too.
     """
     counts = np.bincount(identity, minlength=len(names))
-    times = np.bincount(identity, spans.end - spans.start + 1, len(names))
+    times = np.bincount(identity, spans.end - spans.start + 1, len(names)).astype(np.float64)
     heart = _heart(counts, times, names)
     if heart is None:
         return None
@@ -47,6 +48,9 @@ def find_iterations(
     bounds = _bounds(identity[runs], np.searchsorted(runs, anchors), cycle)
     of_run = np.full(len(identity), -1)
     of_run[runs[bounds[0] : bounds[-1]]] = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    # One op that launches a kernel several times, in a pass that never repeats, is no iteration.
+    if kernels and (of_run >= 0).mean() < _LEAST_KERNEL_SHARE:
+        return None
     members = np.flatnonzero(is_member)
     return Iterations(of_run, len(bounds) - 1, members[np.argsort(-times[members])].tolist())
 

@@ -7,12 +7,13 @@ import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.steps.explanation import describe, why_no_steps
 from tb_tpu_profile.analyses.steps.graph import step_graph
-from tb_tpu_profile.analyses.steps.merging import run_steps
+from tb_tpu_profile.analyses.steps.merging import PART_COLUMNS, run_steps
 from tb_tpu_profile.analyses.steps.summaries import steps
 from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.model.profile import Profile, remembered
 
 TABLE = "steps"
+COLUMNS = {TABLE: ["label", "time_ps", *PART_COLUMNS, "excluded"]}
 
 
 def unavailable(profile: Profile) -> str | None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.ops import host_ops, names
@@ -12,8 +13,8 @@ from tb_tpu_profile.analyses.ops.tables import framework_ops_table, hardware_of,
 from tb_tpu_profile.analyses.ops.totals import totals
 from tb_tpu_profile.analyses.overview.hardware import device_time, environment, stated
 from tb_tpu_profile.model.profile import Profile
-from tb_tpu_profile.model.units import PS_PER_NS
 from tb_tpu_profile.web.xprof import step_tables
+from tb_tpu_profile.web.xprof.framework_op_stats import side_rows
 from tb_tpu_profile.web.xprof.op_rows import GIGA, device_type, divide
 from tb_tpu_profile.web.xprof.tables import Column, data_table
 
@@ -57,7 +58,7 @@ def answer(profile: Profile, params: Mapping[str, str]) -> list[dict[str, Any]]:
     ]
 
 
-def _side(profile: Profile, side: str) -> Any:
+def _side(profile: Profile, side: str) -> pa.Table:
     table = framework_ops_table(profile)
     return table.filter(pc.equal(table["side"], side))
 
@@ -94,19 +95,18 @@ def _stated_ops(profile: Profile) -> list[dict[str, Any]]:
 
 
 def _measured_ops(profile: Profile) -> list[dict[str, Any]]:
-    ops = _side(profile, "device")
-    whole, top = column_sum(ops, "self_ps"), ops.slice(0, _TOP_COUNT)
-    eligible = could_use_tensor_cores(top["name"]).tolist()
+    ops = side_rows(profile, "device", idle=False)[:_TOP_COUNT]
+    eligible = could_use_tensor_cores(pa.array([op["operation"] for op in ops], pa.string()))
     return [
         {
-            "selfTimePercent": divide(op["self_ps"], whole),
+            "selfTimePercent": op["device_total_self_time_percent"],
             "category": op["type"],
-            "operation": op["name"],
-            "flopRate": divide(op["flops"], op["total_ps"]) * PS_PER_NS,
-            "tcEligibility": could or bool(op["tensor_core_share"]),
-            "tcUtilization": bool(op["tensor_core_share"]),
+            "operation": op["operation"],
+            "flopRate": op["measured_flop_rate"],
+            "tcEligibility": could or bool(op.get("gpu_tensorcore_utilization")),
+            "tcUtilization": bool(op.get("gpu_tensorcore_utilization")),
         }
-        for op, could in zip(top.to_pylist(), eligible, strict=True)
+        for op, could in zip(ops, eligible.tolist(), strict=True)
     ]
 
 
@@ -126,7 +126,7 @@ def _summary(profile: Profile) -> dict[str, object]:
 
 def _measured_shares(profile: Profile) -> dict[str, float]:
     device, host = _side(profile, "device"), _side(profile, "host")
-    device_runs = column_sum(labelled_ops(profile), "occurrences") or 0
+    device_runs = column_sum(device, "occurrences") or 0
     host_runs = column_sum(host, "occurrences") or 0
     times, windows = totals(profile), profile.table(host_ops.host_op_windows)
     host_busy, host_idle = (column_sum(windows, name) or 0 for name in ("busy_ps", "idle_ps"))
@@ -136,7 +136,7 @@ def _measured_shares(profile: Profile) -> dict[str, float]:
         values = (plane.get(f"{name}_utilization_percent") for plane in planes)
         return divide(sum(v for v in values if isinstance(v, int | float)), 100 * len(planes))
 
-    def eager(ops: Any) -> float:
+    def eager(ops: pa.Table) -> float:
         return divide(column_sum(ops.filter(ops["eager"]), "self_ps"), column_sum(ops, "self_ps"))
 
     no_host_ops = float(hardware_of(profile) != "CPU")
@@ -174,7 +174,7 @@ def _environment(profile: Profile) -> dict[str, Any]:
         names.matches(column, _BACKWARD).any() for column in scopes
     )
     properties = {
-        "device_type": device_type(profile),
+        "device_type": device_type(profile) or hardware_of(profile),
         "device_core_count": found["device_count"] or 0,
         "host_count": hosts,
         "task_count": f"{tasks} (num tasks per host = {tasks // hosts})",

@@ -166,6 +166,8 @@ def step_table(profile: Profile) -> dict[str, Any]:
         *((f"{id}TimeMs", "number", label) for id, (label, _) in parts.items()),
         ("tooltip", "string", "tooltip"),
     ]
+    if not is_tpu:
+        columns.append(("stepTimeMs", "number", "Step time"))
     properties: dict[str, object] = {
         "hardware_type": "CPU_ONLY" if hardware == "CPU" else hardware,
         "step_time_graph_column_ids": ",".join(column[0] for column in columns),
@@ -186,9 +188,8 @@ def step_table(profile: Profile) -> dict[str, Any]:
         properties |= {"output_conclusion": "", **active_times(profile)}
     else:
         properties |= bottlenecks(profile)
-    last: list[Column] = _INFEED_COLUMNS if is_tpu else [("stepTimeMs", "number", "Step time")]
     rows = [_cells(step, list(parts), is_tpu) for step in steps]
-    return data_table(columns + last, rows, properties)
+    return data_table(columns + _INFEED_COLUMNS * is_tpu, rows, properties)
 
 
 def _cells(step: Step, parts: list[str], is_tpu: bool) -> list[Any]:
@@ -227,19 +228,21 @@ def _sparse_core_properties(work: list[Work]) -> dict[str, str]:
         _mean([row[f"{name}_ps"] / PS_PER_MS for row in work])
         for name in ("duration", "compute", "infeed", "outfeed")
     )
-    parts = {"compute": compute, "infeed": infeed, "outfeed": outfeed, "active": compute}
+    parts = {"compute": compute, "infeed": infeed, "outfeed": outfeed}
     parts["idle"] = time - compute - infeed - outfeed
     properties = {f"sc_{name}_ms_average": f"{value:.2f}" for name, value in parts.items()}
     return {**properties, "sc_step_time_ms_average": f"{time:.1f}"}
 
 
 def active_times(profile: Profile) -> dict[str, str]:
-    """The mean time per step that a TensorCore runs ops other than waits for the host."""
+    """The mean time per step that a core runs ops other than waits for the host."""
     steps = xprof_steps(profile)
     cores = [row for step in steps for row in step.work if "SparseCore" not in row["device"]]
     times = [row["compute_ps"] for row in cores] or [step.parts["tcCompute"] for step in steps]
-    text = f"{_mean(times) / PS_PER_MS:.2f}"
-    return {"active_steptime_ms_average": text, "tc_active_ms_average": text}
+    found = {"active_steptime_ms_average": times, "tc_active_ms_average": times}
+    if sparse := _sparse_core_work(steps):
+        found["sc_active_ms_average"] = [row["compute_ps"] for row in sparse]
+    return {name: f"{_mean(values) / PS_PER_MS:.2f}" for name, values in found.items()}
 
 
 def input_conclusion(profile: Profile) -> tuple[str, str]:
@@ -252,7 +255,7 @@ def input_conclusion(profile: Profile) -> tuple[str, str]:
 def bottlenecks(profile: Profile) -> dict[str, str]:
     steps = xprof_steps(profile)
     whole = sum(step.time for step in steps)
-    found = {}
+    found: dict[str, str] = {}
     for stem, id in (
         ("kernel_launch", "kernelLaunch"),
         ("device_collectives", "deviceCollectives"),
