@@ -168,9 +168,10 @@ def step_table(profile: Profile) -> dict[str, Any]:
     ]
     if not is_tpu:
         columns.append(("stepTimeMs", "number", "Step time"))
+    graphed = ",".join(column[0] for column in columns[: 1 + len(parts)])
     properties: dict[str, object] = {
         "hardware_type": "CPU_ONLY" if hardware == "CPU" else hardware,
-        "step_time_graph_column_ids": ",".join(column[0] for column in columns),
+        "step_time_graph_column_ids": graphed + (",tooltip" if is_tpu else ", tooltip"),
         "input_conclusion": input_conclusion(profile)[1],
         "summary_nextstep": "The third table has the host's input ops.",
         **_spread("steptime_ms", [step.time / PS_PER_MS for step in steps], 2 if is_tpu else 1),

@@ -63,6 +63,8 @@ function optionOf(props: StepGraphProps, layers: Layer[], colors: Theme): ChartO
     label: { position: "end" as const, formatter: "median", color: colors.muted },
     data: props.medianPs && bars.length > 1 ? [{ yAxis: props.medianPs }] : [],
   };
+  // A bar that is too tall is shrunk, not cut, since its top parts are what made it slow.
+  const scale = (bar: Bar) => (ceiling && total(bar) > ceiling ? ceiling / total(bar) : 1);
   const stacks = layers.map(({ title, color, of }, i) => ({
     type: "bar" as const,
     name: title,
@@ -72,7 +74,10 @@ function optionOf(props: StepGraphProps, layers: Layer[], colors: Theme): ChartO
     barCategoryGap: bars.length > 120 ? "8%" : "18%",
     emphasis: { disabled: true },
     markLine: i === 0 ? median : undefined,
-    data: bars.map((bar) => ({ value: of(bar), itemStyle: { opacity: bar.excluded ? 0.35 : 1 } })),
+    data: bars.map((bar) => ({
+      value: of(bar) * scale(bar),
+      itemStyle: { opacity: bar.excluded ? 0.35 : 1 },
+    })),
   }));
   const slowest = {
     type: "scatter" as const,
