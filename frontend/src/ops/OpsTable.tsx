@@ -99,7 +99,7 @@ export function OpsTable({ view, label, data, keys, options }: OpsTableProps) {
       onSelect={select}
       filter={filter}
       onFilter={onFilter}
-      onCsv={() => void saveCsv(view, options)}
+      onCsv={() => saveCsv(view, options)}
       toolbar={showAll}
       empty={filter ? "No row matches the filter." : undefined}
     />

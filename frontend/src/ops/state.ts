@@ -1,8 +1,8 @@
 /** The URL state that the op views share: the selected op, the filter and the user's peaks. */
 import { useEffect, useRef } from "preact/hooks";
-import { csvUrl, request } from "../api";
+import { csvUrl } from "../api";
 import { type Params, param, setParams } from "../app/state";
-import { saveFile, useDebounced } from "../widgets";
+import { useDebounced } from "../widgets";
 import type { Row } from "./types";
 
 const PEAK_KEYS = ["chip", "peak_tflops", "peak_gbps"] as const;
@@ -62,6 +62,9 @@ export function useFilter() {
 }
 
 /** The whole table from the server, which the page may hold only the top of. */
-export async function saveCsv(view: string, options: Params): Promise<void> {
-  saveFile(`${view}.csv`, await (await request(csvUrl(view, options))).blob());
+export function saveCsv(view: string, options: Params): void {
+  const link = document.createElement("a");
+  link.href = csvUrl(view, options);
+  link.download = `${view}.csv`;
+  link.click();
 }

@@ -46,8 +46,12 @@ class Groups:
 
     def collapse(self, table: pa.Table, reductions: Mapping[str, Reduction]) -> pa.Table:
         """One row per group. Columns with no reduction keep the value of the group's first row."""
+        # As when a host adds no new op: then the long texts need no copying.
+        leading = not len(self) or self.first[-1] == len(self) - 1
         columns = [
-            self.reduce(column, reductions[name]) if name in reductions else column.take(self.first)
+            self.reduce(column, reductions[name])
+            if name in reductions
+            else (column.slice(0, len(self)) if leading else column.take(self.first))
             for name, column in zip(table.column_names, table.columns, strict=True)
         ]
         return pa.Table.from_arrays(columns, schema=table.schema)

@@ -28,7 +28,7 @@ NO_SOURCES = (
 )
 _NO_BREAKDOWN = (
     "This file counts an op's bytes in all memories together, so HBM use is an upper bound and can"
-    " pass 100%. The `.xplane.pb` file tells HBM from on-chip memory."
+    " pass 100%. A recent `.xplane.pb` file tells HBM from on-chip memory."
 )
 _WORTH_A_NOTE = 0.01  # of the time that ops ran
 

@@ -38,7 +38,7 @@ CHIPS = {
     "TPU v4": Chip("v4", 2, 275, 1200, f"{_DOCS}/v4"),
     "TPU v4i": Chip("v4(i|lite)", 1, 137, 614, _JAX),
     "TPU v5e": Chip("v5(e|lite)", 1, 197, 819, f"{_DOCS}/v5e"),
-    "TPU v5p": Chip("v5p?", 2, 459, 2765, f"{_DOCS}/v5p"),
+    "TPU v5p": Chip("v5p?", 2, 459, 2765, f"{_DOCS}/v5p-training"),
     "TPU v6e": Chip("v6(e|lite)", 1, 918, 1638, f"{_DOCS}/v6e"),
     "TPU7x": Chip("v?7x?", 2, 2310, 7400, _JAX),
 }

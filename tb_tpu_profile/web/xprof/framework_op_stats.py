@@ -76,7 +76,8 @@ def side_rows(profile: Profile, side: str, idle: bool) -> list[dict[str, Any]]:
     idle_ps = idle_times(profile)[side]
     if side == "device" and idle_ps is not None:
         idle_ps += unattributed_ps(profile)
-    if idle_ps is not None or side == "host":
+    traced_host = any("/host:CPU" in host.facts.processes for host in profile.hosts)
+    if idle_ps is not None or (side == "host" and traced_host):
         times = dict.fromkeys(("total_ps", "self_ps"), idle_ps or 0)
         rows.append({"name": IDLE, "type": IDLE, "occurrences": 0, **times})
         total += (idle_ps or 0) if idle else 0

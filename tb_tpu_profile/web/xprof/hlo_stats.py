@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tb_tpu_profile.analyses.ops.tables import sparse_core_ops_table
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.web.xprof import op_rows
 from tb_tpu_profile.web.xprof.op_rows import GIBI, GIGA, Limits, Rates, Row, divide
@@ -44,9 +43,7 @@ COLUMNS = (
 
 def answer(profile: Profile, params: Mapping[str, str]) -> dict[str, Any]:
     limits, total = op_rows.limits_of(profile), op_rows.total_ps(profile)
-    offloaded: dict[str | None, list[Row]] = {}
-    for row in sparse_core_ops_table(profile).to_pylist():
-        offloaded.setdefault(row["parent"], []).append(row)
+    offloaded = op_rows.offloaded_rows(profile)
     rows, cumulative = [], 0.0
     for rank, row in enumerate(op_rows.rows_with_text(profile), 1):
         percent = 100 * divide(row["self_ps"], total)
@@ -78,9 +75,9 @@ def _cells(row: Row, limits: Limits) -> dict[str, Any]:
         "program_id": str(row["program_id"] or 0),
         "category": row["category"] or "",
         "hlo_op_name": row["name"],
-        "hlo_op_expression": text,
+        "hlo_op_expression": text or ("" if row["module"] else row["name"]),
         "tf_op_name": provenance,
-        "dma_stall_percent": divide(row["dma_stall_ps"], row["total_ps"]),
+        "dma_stall_percent": 100 * divide(row["dma_stall_ps"], row["total_ps"]),
         "model_flop_rate": rates.model_flop_rate / GIGA,
         "normalized_flop_rate": rates.flop_rate / GIGA,
         "measured_memory_bw": rates.byte_rate / GIBI,

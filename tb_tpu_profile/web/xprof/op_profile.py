@@ -49,8 +49,8 @@ def answer(profile: Profile, params: Mapping[str, str]) -> dict[str, Any]:
     busy, total = sum(row["self_ps"] for row in rows), op_rows.total_ps(profile)
     hardware = hardware_of(profile)
     return {
-        f"by{by.title()}": _Writer(profile, total).root(root, total - busy if total else None),
-        f"by{by.title()}ExcludeIdle": _Writer(profile, busy).root(root, None),
+        f"by{by.title()}": _Writer(profile, by, total).root(root, total - busy if total else None),
+        f"by{by.title()}ExcludeIdle": _Writer(profile, by, busy).root(root, None),
         "deviceType": "CPU_ONLY" if hardware == "CPU" else hardware,
         "aggDvfsTimeScaleMultiplier": op_rows.time_scale(profile),
     }
@@ -73,11 +73,13 @@ def _place(root: _Node, row: Row, by: str, program: str) -> None:
 
 
 class _Writer:
-    def __init__(self, profile: Profile, total_ps: int) -> None:
+    def __init__(self, profile: Profile, by: str, total_ps: int) -> None:
         self._profile, self._total_ps = profile, total_ps
         limits, properties = op_rows.limits_of(profile), device_properties(profile)
         on_chip = (f"peak_sram_{access}_bw_gigabytes_per_second" for access in ("rd", "wr"))
-        self._peak_flops, self._lists_fused = limits.flops, limits.is_tpu
+        self._keeps_all = by == "provenance"
+        self._offloaded = op_rows.offloaded_rows(profile)
+        self._peak_flops, self._on_tpu = limits.flops, limits.is_tpu
         self._peak_bytes = [limits.memories["hbm"], *(figure(properties, n, GIGA) for n in on_chip)]
 
     def root(self, root: _Node, idle_ps: int | None) -> dict[str, Any]:
@@ -99,7 +101,8 @@ class _Writer:
         metrics = self._metrics(node.rows, _time(node), occurrences)
         if node.kind == "op":
             return self._op(node.rows[0], metrics)
-        kept = children if node.kind in ("root", "program") else children[:_CHILDREN_KEPT]
+        whole = self._keeps_all or node.kind in ("root", "program")
+        kept = children if whole else children[:_CHILDREN_KEPT]
         written = [self._node(child) for child in kept]
         if node.kind != "duplicates":
             return _written(node.name, metrics, written, len(children))
@@ -114,12 +117,17 @@ class _Writer:
             op_rows.provenance(row),
             row["category"] or "",
             row["program_id"] or 0,
-            op_rows.source_place(row) if row["source"] or row["costs_estimated"] else ("", 0),
+            op_rows.source_place(row) if row["source"] or not self._on_tpu else ("", 0),
             op_rows.source_stack(row),
         )
         instruction = from_hlo.instruction_of(self._profile, row["module"], row["name"])
-        fused = self._fused(instruction, 0) if instruction and self._lists_fused else []
-        return _written(row["name"], metrics, fused[:_CHILDREN_KEPT], len(fused), xla)
+        fused = self._fused(instruction, 0) if instruction and self._on_tpu else []
+        offloaded = [] if row["parent"] else self._offloaded.get(row["name"], [])
+        inner = fused + [
+            self._op(each, self._metrics([each], each["total_ps"], each["occurrences"]))
+            for each in offloaded
+        ]
+        return _written(row["name"], metrics, inner[:_CHILDREN_KEPT], len(inner), xla)
 
     def _fused(self, fusion: Instruction, depth: int) -> list[dict[str, Any]]:
         """Fused instructions have no time. XProf counts each once per core."""

@@ -18,7 +18,7 @@ from tb_tpu_profile.analyses.ops.peaks import (
     figure,
     peaks,
 )
-from tb_tpu_profile.analyses.ops.tables import hardware_of, ops_table
+from tb_tpu_profile.analyses.ops.tables import hardware_of, ops_table, sparse_core_ops_table
 from tb_tpu_profile.analyses.ops.totals import totals
 from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.model.units import PS_PER_S, PS_PER_US
@@ -125,6 +125,14 @@ def charged_ops(profile: Profile) -> pa.Table:
 
 def rows_with_text(profile: Profile) -> list[dict[str, Any]]:
     return from_hlo.with_text(profile, charged_ops(profile)).to_pylist()
+
+
+def offloaded_rows(profile: Profile) -> dict[str | None, list[Row]]:
+    """SparseCore ops, by the name of the op that started them."""
+    found: dict[str | None, list[Row]] = {}
+    for row in sparse_core_ops_table(profile).to_pylist():
+        found.setdefault(row["parent"], []).append({**row, "normalized_ps": None})
+    return found
 
 
 def total_ps(profile: Profile) -> int:

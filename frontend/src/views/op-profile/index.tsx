@@ -88,7 +88,7 @@ export default function OpProfile() {
           kind="quiet"
           icon="download"
           disabled={!resource.data}
-          onClick={() => void saveCsv("op-profile", { ...options, limit: EVERY_NODE })}
+          onClick={() => saveCsv("op-profile", { ...options, limit: EVERY_NODE })}
         >
           CSV
         </Button>
