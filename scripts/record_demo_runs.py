@@ -3,6 +3,7 @@
 import lzma
 import socket
 import tempfile
+import time
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from tb_tpu_profile.demo import RUNS, job
 from tb_tpu_profile.protos import message_class
 
 HOST = "demo"
-WARM_UP_STEPS, STEPS = 10, 20
+WARM_UP_STEPS, STEPS, TAKES = 2, 20, 5
 
 
 def record(*, starved):
@@ -22,11 +23,13 @@ def record(*, starved):
     options.python_tracer_level = 0
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder, profiler_options=options):
+            began = time.monotonic()
             list(islice(steps, STEPS))
+            seconds = time.monotonic() - began
         (file,) = Path(folder).rglob("*.xplane.pb")
         space = message_class("xplane", "XSpace").FromString(file.read_bytes())
     space.hostnames[:] = [HOST]
-    return space.SerializeToString()
+    return seconds, space.SerializeToString()
 
 
 def main():
@@ -34,7 +37,8 @@ def main():
     # Source locations keep their file names, without this machine's folders.
     jax.config.update("jax_hlo_source_file_canonicalization_regex", r".*[/\\]")
     for name, starved in (("healthy", False), ("input-starved", True)):
-        data = record(starved=starved)
+        # The quickest take is the one that other programs disturbed least.
+        _, data = min(record(starved=starved) for _ in range(TAKES))
         for private in (str(Path.cwd()), str(Path.home()), "site-packages", socket.gethostname()):
             if len(private) > 4 and private.encode() in data:
                 raise SystemExit(f"The run {name} mentions {private}.")

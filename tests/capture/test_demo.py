@@ -11,9 +11,8 @@ from tb_tpu_profile import demo, list_runs, open_run
 from tb_tpu_profile.demo import live
 
 
-def input_share(run):
-    steps = open_run(run).sql("SELECT sum(input_ps) / sum(duration_ps) AS share FROM steps")
-    return steps["share"][0].as_py()
+def rules_raised(run):
+    return open_run(run).sql("SELECT rule FROM findings")["rule"].to_pylist()
 
 
 def test_without_jax_there_are_two_recorded_runs(monkeypatch):
@@ -22,7 +21,8 @@ def test_without_jax_there_are_two_recorded_runs(monkeypatch):
         runs = {run["name"]: run["path"] for run in list_runs(logdir)}
         assert (address, sorted(runs)) == (None, ["healthy", "input-starved"])
         assert open_run(runs["healthy"]).view("overview")["step_count"] >= 15
-        assert input_share(runs["healthy"]) < 0.1 < 0.5 < input_share(runs["input-starved"])
+        assert "input-bound" not in rules_raised(runs["healthy"])
+        assert rules_raised(runs["input-starved"])[0] == "input-bound"
     assert not Path(logdir).exists()
 
 
