@@ -47,11 +47,17 @@ def corpus_server():
 @pytest.mark.timeout(1200)
 def test_real_profiles(new_tab, corpus_server):
     tab = new_tab(corpus_server.url, width=1280, height=720)
-    runs, views = corpus_server.get("runs").json(), view_names(corpus_server)
-    assert len(runs) > 20
-    faults = []
-    for run in runs:
+    run_of_case = {run.split("/")[0]: run for run in corpus_server.get("runs").json()}
+    assert len(run_of_case) > 20
+    faults, reasons_seen = [], set()
+    views = view_names(corpus_server)
+    for run in run_of_case.values():
+        reasons = corpus_server.get("api/run", run=run).json()["unavailable"]
         for view in views:
+            reason = "no baseline" if view == "compare" else reasons.get(view)
+            if reason and (view, reason) in reasons_seen:
+                continue  # the same page again
+            reasons_seen.add((view, reason))
             found = faults_of(tab, run=run, view=view)
             if run.startswith("damaged-"):  # an error that names the file is the right answer
                 found = [f for f in found if ".xplane.pb" not in f and "status of 500" not in f]

@@ -52,6 +52,15 @@ def test_a_long_result_scrolls_sorts_filters_and_is_saved_whole(tab, run):
     expect(tab.main).to_contain_text("11 of 10,000 rows")
     expect(rows.nth(1)).to_have_text("=row12391239000")
 
+    heading = tab.main.get_by_role("columnheader").first
+    before, edge = heading.bounding_box()["width"], heading.locator(".column-edge").bounding_box()
+    tab.page.mouse.move(edge["x"] + 2, edge["y"] + 2)
+    tab.page.mouse.down()
+    tab.page.mouse.move(edge["x"] - 98, edge["y"] + 2)
+    tab.page.mouse.up()
+    tab.settle()
+    assert heading.bounding_box()["width"] == pytest.approx(before - 100, abs=1)
+
     with tab.page.expect_download() as download:
         tab.main.get_by_role("button", name="CSV").click()
     lines = Path(download.value.path()).read_text().splitlines()

@@ -51,7 +51,8 @@ class Tab:
         expect.set_options(timeout=TIMEOUT_MS / 2)
         self.url = url
         self.problems = []
-        self.page = browser.new_page(viewport={"width": width, "height": height}, **context)
+        size = {"width": width, "height": height}
+        self.page = browser.new_page(viewport=size, reduced_motion="reduce", **context)
         self.page.set_default_timeout(TIMEOUT_MS)
         self.page.on("console", self._on_console)
         self.page.on("pageerror", lambda error: self.problems.append(f"{error}\n{error.stack}"))

@@ -1,7 +1,7 @@
 /** A button that opens a searchable list, which stays quick with thousands of entries. */
 import type { ComponentChildren } from "preact";
 import { useId, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { formatCount, Icon, useVirtualRows } from "../widgets";
+import { Icon, useVirtualRows } from "../widgets";
 
 export interface PickerItem {
   value: string;
@@ -18,6 +18,15 @@ interface ListProps {
   onPick: (value: string, adding: boolean) => void;
   multiple?: boolean;
   footer?: ComponentChildren;
+}
+
+/** Cut at its start if it is too long: runs and hosts differ at the end. */
+function Name({ text }: { text: string }) {
+  return (
+    <span class="picker-name">
+      <bdi dir="ltr">{text}</bdi>
+    </span>
+  );
 }
 
 function List({ label, items, chosen, onPick, multiple, footer }: ListProps) {
@@ -67,7 +76,7 @@ function List({ label, items, chosen, onPick, multiple, footer }: ListProps) {
         {chosen.includes(item.value) && <Icon name="check" />}
       </span>
       <span class="option-text">
-        <span>{item.label}</span>
+        <Name text={item.label} />
         {item.note && <span class="note">{item.note}</span>}
       </span>
       <span class="note">{item.aside}</span>
@@ -84,7 +93,7 @@ function List({ label, items, chosen, onPick, multiple, footer }: ListProps) {
         aria-controls={id}
         aria-expanded="true"
         aria-activedescendant={shown[active] && `${id}-${active}`}
-        placeholder={`Find among ${formatCount(items.filter((item) => item.value).length)}`}
+        placeholder={"Type to filter"}
         spellcheck={false}
         value={filter}
         onKeyDown={onKeyDown}
@@ -142,7 +151,7 @@ export function Picker(props: ListProps & { text: string; onOpen?: () => void })
           setOpen(true);
         }}
       >
-        <span class="note">{props.label}</span> <span class="picker-value">{props.text}</span>
+        <span class="note">{props.label}</span> <Name text={props.text} />
         <Icon name="down" />
       </button>
       {open && <List {...props} onPick={pick} />}

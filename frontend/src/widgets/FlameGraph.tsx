@@ -76,6 +76,14 @@ export function FlameGraph<Node>(props: FlameGraphProps<Node>) {
   const under = (event: MouseEvent) => boxAt(event.offsetX, Math.floor(event.offsetY / ROW_PX));
   const select = (box: Box<Node> | undefined) => box && onSelect?.(box.node);
 
+  // The first click of two may open a panel, which moves another box under the pointer.
+  const clicked = useRef<Box<Node> | undefined>(undefined);
+  const onClick = (event: MouseEvent) => {
+    if (event.detail > 1) return;
+    clicked.current = under(event);
+    select(clicked.current);
+  };
+
   const onKeyDown = (event: KeyboardEvent) => {
     const from = boxes.find((box) => box.node === selected) ?? boxes[0];
     if (!from) return;
@@ -103,8 +111,8 @@ export function FlameGraph<Node>(props: FlameGraphProps<Node>) {
           aria-label={props.label}
           tabIndex={0}
           style={{ width: "100%", height: `${height}px`, cursor: hover ? "pointer" : "default" }}
-          onClick={(event) => select(under(event))}
-          onDblClick={(event) => setFocus(under(event)?.node)}
+          onClick={onClick}
+          onDblClick={() => setFocus(clicked.current?.node)}
           onKeyDown={onKeyDown}
           onMouseLeave={() => setHover(undefined)}
           onMouseMove={(event) => {

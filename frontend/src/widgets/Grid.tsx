@@ -1,9 +1,9 @@
 /** The scrolling rows that Table and TreeTable share. Only those in view are in the page. */
 import type { ComponentChildren } from "preact";
-import { useEffect, useId, useMemo, useRef } from "preact/hooks";
+import { useEffect, useId, useMemo, useRef, useState } from "preact/hooks";
 import { type Column, cellContent, cellText, cellValue, numberFormat, type Sort } from "./columns";
+import { GridHeading } from "./GridHeading";
 import { useVirtualRows } from "./hooks";
-import { Icon } from "./Icon";
 
 const ROW_PX = 28;
 const HEADER_PX = 30;
@@ -47,32 +47,10 @@ function barScale<Row>(column: Column<Row>, rows: readonly Row[]) {
   return (row: Row) => size(row) / largest;
 }
 
-function Heading<Row>(props: { column: Column<Row> } & Pick<GridProps<Row>, "sort" | "onSort">) {
-  const { column, sort } = props;
-  const numeric = Boolean(numberFormat(column));
-  const sorted = sort?.key === column.key ? sort : undefined;
-  const descending = sorted ? !sorted.descending : numeric;
-  return (
-    <div
-      role="columnheader"
-      class={numeric ? "numeric" : ""}
-      aria-sort={sorted && (sorted.descending ? "descending" : "ascending")}
-    >
-      <button
-        type="button"
-        title={column.help ?? column.title}
-        onClick={() => props.onSort({ key: column.key, descending })}
-      >
-        <span>{column.title || <span class="visually-hidden">{column.key}</span>}</span>
-        {sorted && <Icon name={sorted.descending ? "down" : "up"} />}
-      </button>
-    </div>
-  );
-}
-
 export function Grid<Row>(props: GridProps<Row>) {
   const { rows, columns, current, onSelect, tree } = props;
   const id = useId();
+  const [widths, setWidths] = useState(new Map<string, number>());
   const scroller = useRef<HTMLDivElement>(null);
   const virtual = useVirtualRows(scroller, rows.length, ROW_PX, HEADER_PX);
   const bars = useMemo(() => columns.map((column) => barScale(column, rows)), [columns, rows]);
@@ -129,7 +107,10 @@ export function Grid<Row>(props: GridProps<Row>) {
     );
   };
 
-  const width = columns.reduce((sum, column) => sum + leastWidth(column), 0);
+  const sized = columns.map((column) =>
+    widths.has(column.key) ? { ...column, width: widths.get(column.key), grow: 0 } : column,
+  );
+  const width = sized.reduce((sum, column) => sum + leastWidth(column), 0);
   return (
     // biome-ignore lint/a11y/noStaticElementInteractions lint/a11y/useAriaPropsSupportedByRole: both roles allow these
     <div
@@ -142,7 +123,7 @@ export function Grid<Row>(props: GridProps<Row>) {
       tabIndex={0}
       onKeyDown={onKeyDown}
       style={{
-        "--tracks": columns.map(track).join(" "),
+        "--tracks": sized.map(track).join(" "),
         maxHeight: props.maxHeight ? `${props.maxHeight}px` : undefined,
       }}
     >
@@ -155,7 +136,13 @@ export function Grid<Row>(props: GridProps<Row>) {
       >
         <div role="row" class="grid-head" aria-rowindex={1}>
           {columns.map((column) => (
-            <Heading key={column.key} column={column} sort={props.sort} onSort={props.onSort} />
+            <GridHeading
+              key={column.key}
+              column={column}
+              sort={props.sort}
+              onSort={props.onSort}
+              onResize={(width) => setWidths((old) => new Map(old).set(column.key, width))}
+            />
           ))}
         </div>
         {items.map(({ index, start }) => {

@@ -34,9 +34,11 @@ export function TreeTable<Node>(props: TreeTableProps<Node>) {
   const setOpen = (nodes: readonly Node[], open: boolean) =>
     setToggled((old) => new Map([...old, ...nodes.map((node) => [node, open] as const)]));
 
+  // A node that was closed by hand would hide a new filter's matches.
+  useLayoutEffect(() => setToggled(new Map()), [filter]);
   useLayoutEffect(() => {
     if (selected) setOpen(pathTo(roots, childrenOf, (one) => one === selected).slice(0, -1), true);
-  }, [roots, selected]);
+  }, [roots, selected, filter]);
 
   const lines = useMemo(() => {
     const matches = rowMatcher(columns, filter ?? "");

@@ -73,11 +73,18 @@ const CATEGORIES: readonly (readonly [RegExp, string])[] = [
   [/elementwise/, mint],
 ];
 
-/** The same colour for the same name, for things that have no category. */
-export function nameColor(name: string): string {
+// Muted, so that no other category passes for one of those above.
+const OTHER_CATEGORIES = [brown, "#7f9a52", "#5f8294", "#c9b394", "#94707f", "#b3c48a", "#7a6a48"];
+
+function pick(colors: readonly string[], name: string): string {
   let hash = 2166136261;
   for (let i = 0; i < name.length; i++) hash = Math.imul(hash ^ name.charCodeAt(i), 16777619);
-  return SERIES[(hash >>> 8) % SERIES.length] ?? blue;
+  return colors[(hash >>> 8) % colors.length] ?? brown;
+}
+
+/** The same colour for the same name, for things that have no category. */
+export function nameColor(name: string): string {
+  return pick(SERIES, name);
 }
 
 /** The colour of a step part (`"input"`) or an op category (`"loop fusion"`). */
@@ -85,7 +92,7 @@ export function categoryColor(category: string | null | undefined): string {
   const name = category?.toLowerCase();
   if (!name || name === "idle") return dark.value ? "#737a85" : "#a9b0ba";
   if (name === "gap") return dark.value ? "#4d525b" : "#d5d9df";
-  return CATEGORIES.find(([pattern]) => pattern.test(name))?.[1] ?? brown;
+  return CATEGORIES.find(([pattern]) => pattern.test(name))?.[1] ?? pick(OTHER_CATEGORIES, name);
 }
 
 function channels(hex: string): number[] {

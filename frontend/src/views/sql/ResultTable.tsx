@@ -24,7 +24,7 @@ function formatOf({ name, numeric }: ResultColumn, units: boolean): Column<numbe
 function widthOf({ name, values }: ResultColumn, format: Column<number>["format"]): number {
   const lengths = values.slice(0, 200).map((value) => String(value ?? "").length);
   const longest = format === "time" || format === "bytes" ? 8 : Math.max(...lengths);
-  return Math.min(300, Math.max(longest, name.length + 2) * 7.5 + 34);
+  return Math.max(longest, name.length + 2) * 7.5 + 30;
 }
 
 /** Its rows are the result's row numbers. */
@@ -35,13 +35,14 @@ export function ResultTable({ result, query }: { result: Result; query: string }
   const columns = useMemo(() => {
     const made = result.columns.map((column, at): Column<number> => {
       const format = formatOf(column, units);
+      const width = widthOf(column, format);
       return {
         key: `${at} ${column.name}`,
         title: column.name,
         format,
         value: (row) => column.values[row],
-        width: widthOf(column, format),
-        grow: column.numeric ? 0 : 1,
+        width: Math.min(width, 170),
+        grow: column.numeric ? 0 : Math.min(width, 500),
       };
     });
     const link = (row: number) => {
