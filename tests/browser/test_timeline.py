@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tb_tpu_profile import open_run
+from tb_tpu_profile.analyses.timeline.layout import DERIVE_AT_ONCE_EVENTS
 from tests.support.shared import CORPUS, needs_corpus
 from tests.support.tpu_training import Training
 from tests.support.xspace import MS, US, Space
@@ -206,6 +207,28 @@ def test_thousands_of_tracks_on_a_dense_screen(new_tab, server, add_run, tmp_pat
     assert timeline.pixel(0.1, "thread 2999")[3] == 0
     timeline.mouse.click(*timeline.point(0.5, "thread 2999"))
     expect(timeline.title).to_have_text("<b>work 2999</b>")
+
+
+def test_a_large_run_gets_its_derived_rows_later_and_its_last_event_can_be_selected(
+    tab, add_run, tmp_path
+):
+    space = Space()
+    ops = space.plane("/device:TPU:0").line("XLA Ops")
+    for i in range(DERIVE_AT_ONCE_EVENTS + 1):
+        name = "last" if i == DERIVE_AT_ONCE_EVENTS else "usual"
+        stats = {"program_id": 1, "tf_op": f"f/{name}:"}
+        ops.event(f"fusion.{name}", i * US, US, metadata=stats)
+    folder = space.save(tmp_path)
+    text = "SELECT id FROM events WHERE derived AND name = 'last'"
+    event = open_run(folder).sql(text)["id"][0].as_py()
+    timeline = Timeline(tab, run=add_run(folder, "timeline-large"), event=event)
+    expect(timeline.title).to_have_text("last")
+    expect(timeline.label("Framework Ops")).to_be_visible()
+    assert length(timeline.view()) == 9 * US
+
+    timeline.mouse.dblclick(*timeline.point(0.5, "XLA Ops"))
+    expect(timeline.title).to_have_text("fusion.last")
+    assert length(timeline.view()) == pytest.approx(1.2 * US, rel=0.01)
 
 
 def test_counters_and_async_rows(tab, add_run, tmp_path):

@@ -19,7 +19,15 @@ QUESTIONS = {
     "window": ("trace_viewer@", {"resolution": "0", "start_time_ms": "12", "end_time_ms": "87.6"}),
     "search": ("trace_viewer@", {"search_prefix": "fus"}),
 }
-DERIVED = ("Framework ", "Source code", "XLA Ops - ", "XLA Modules - ", "Launch Stats", "Steps")
+DERIVED = (
+    "Framework ",
+    "Source code",
+    "XLA Ops - ",
+    "XLA Modules - ",
+    "Launch Stats",
+    "Steps",
+    "Host Offload",
+)
 REAL = ("tpu-v4-jax-matmul", "tpu-v6e-xprof-inference", "jax-gpu-te-fused-attn", "xla-cpu-reactant")
 every_case = pytest.mark.parametrize(
     "case", ["built", *(pytest.param(case, marks=needs_corpus) for case in REAL)]
@@ -105,7 +113,9 @@ def test_arguments_and_the_time_span_agree(both, case):
         assert not {"_p", "_c", "flops"} & set(event["args"])
     assert compared or case == "xla-cpu-reactant"  # its events have none of these
     mine, theirs = both(case)["all"]
-    assert mine["fullTimespan"] == pytest.approx(theirs["fullTimespan"])
+    last_shown = max(event["ts"] + event["dur"] for event in slices(mine)) / 1000
+    assert theirs["fullTimespan"] == pytest.approx([mine["fullTimespan"][0], last_shown])
+    assert mine["fullTimespan"][1] >= theirs["fullTimespan"][1] - 1e-6
 
 
 @needs_corpus

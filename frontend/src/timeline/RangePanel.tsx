@@ -38,7 +38,9 @@ const COLUMNS: Column<NameTotal>[] = [
 
 /** Derived rows redraw other events, so they count only when they are all that is selected. */
 function countedTracks(model: Model, range: Range): { keys?: string; about: string } {
-  if (!range.rows) return { about: "all recorded tracks" };
+  const isPartial = model.stage.layout.value.hosts.some((host) => !host.shown);
+  if (!range.rows)
+    return { about: `all recorded tracks${isPartial ? " of the loaded hosts" : ""}` };
   const swept = tracksBetween(model.stage.rows.value, ...range.rows);
   const events = swept.filter((track) => track.role !== "counter");
   const recorded = events.filter((track) => !track.derived && track.role !== "producer-derived");
