@@ -23,6 +23,22 @@ FORMATTING = r"^(data formatting|copy|transpose|reshape|bitcast)$"
 REMATERIALISED = r"rematted_computation|\.remat\d*(\.|$)"
 _OVERVIEW_OPS = 10  # whose modules the overview parses anyway
 _MOST_LABELLED = 200
+_LONGEST_NAME, _LONGEST_SCOPE = 48, 100
+_PLUMBING = re.compile(r"(p?jit|vmap)\(.*\)|while|body")
+
+
+def _clipped(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
+
+
+def _abridged(scope: str) -> str:
+    """A long scope loses its transforms and loops first, and then its start."""
+    if len(scope) <= _LONGEST_SCOPE:
+        return scope
+    pieces = [_clipped(piece) for piece in scope.split("/") if not _PLUMBING.fullmatch(piece)]
+    while len("/".join(pieces)) > _LONGEST_SCOPE:
+        pieces.pop(0)
+    return "/".join(["…", *pieces])
 
 
 @dataclass(frozen=True)
@@ -40,8 +56,8 @@ class Culprit:
     @property
     def described(self) -> str:
         source = self.op["source"] and re.sub(r"^.*[/\\]", "", self.op["source"])
-        scope = f" in `{self.scope}`" if self.scope else ""
-        return f"`{self.op['name']}`{scope}" + (f" ({source})" if source else "")
+        scope = f" in `{_abridged(self.scope)}`" if self.scope else ""
+        return f"`{_clipped(self.op['name'])}`{scope}" + (f" ({source})" if source else "")
 
     def link(self, view: str = "ops") -> dict[str, Any]:
         return {"view": view, "module": self.op["module"], "op": self.op["name"]}
@@ -94,13 +110,13 @@ def op_costs(profile: Profile) -> OpCosts | None:
         ops = _with_top_labelled(profile, ops)
     if not busy_ps:
         share = np.nan_to_num(floats(ops, "reported_time_share"))
-        return OpCosts(ops, share, steps and steps.mean_ps) if share.any() else None
+        return OpCosts(ops, share, steps and steps.median_ps) if share.any() else None
     share = np.nan_to_num(floats(ops, "self_ps")) / busy_ps
     if steps is not None:
         # Infeed is an op, but the steps count it as input.
         others = 1 - min(float(share[names.matches(ops["category"], "infeed")].sum()), 0.99)
         share = share / others * (steps.share("compute", "collectives", "copies") or 0)
-    return OpCosts(ops, share, steps and steps.mean_ps)
+    return OpCosts(ops, share, steps and steps.median_ps)
 
 
 def _with_top_labelled(profile: Profile, ops: pa.Table) -> pa.Table:

@@ -44,9 +44,10 @@ def _what_limits(profile: Profile, steps: StepTime) -> str:
         return f"No check found anything to fix in {step}."
     device = device_noun(hardware)
     if busy < _DEVICE_BOUND_SHARE:
-        return f"No check found anything to fix; the {device} computes for {format_share(busy)} of {step}."
+        share = format_share(busy)
+        return f"No check found anything to fix; the {device} computes for {share} of {step}."
     limit = "Compute" if hardware == "CPU" else f"The {device} itself"
-    subject = "programs run" if hardware == "CPU" else "it is busy"
+    subject = "it runs" if hardware == "CPU" else "it is busy"
     sorts = _main_sorts(profile) if hardware != "CPU" else ""
     return f"{limit} limits this job: {subject} for {format_share(busy)} of {step}{sorts}."
 
@@ -60,7 +61,7 @@ def _main_sorts(profile: Profile) -> str:
     stem = pc.replace_substring_regex(costs.ops["name"], r"^(.+?)(\.\d+.*)?$", r"`\1`")
     sort = pc.if_else(pc.match_substring(category, "custom-call").fill_null(True), stem, category)
     sort = pc.replace_substring_regex(
-        sort, r"^(convolution|dot)( fusion)?$", "matmul and convolution"
+        sort, r"^(convolution|dot)( fusion)?$", "matmul or convolution"
     )
     groups = Groups(sort)
     shares = np.bincount(groups.of_row, costs.share)

@@ -51,6 +51,12 @@ class Waits:
     def device(self) -> str:
         return device_noun(self.row["hardware"]) + on_host(self.profile, self.host)
 
+    @property
+    def step_ps(self) -> int:
+        """The median that the page shows, unless this host's usual step is unlike it."""
+        own, run = self.row["step_ps"], step_time(self.profile)
+        return run.median_ps if run and abs(run.median_ps - own) < own / 10 else own
+
     def lost(self, *causes: str) -> int:
         return min(sum(self.row[f"{cause}_ps"] for cause in causes), self.row["step_ps"])
 
@@ -73,8 +79,7 @@ class Waits:
         return bool(count >= per_step or (tiny and in_all))
 
     def amount(self, *causes: str) -> str:
-        share, step = format_share(self.share(*causes)), format_time(self.row["step_ps"])
-        return f"{share} of each {step} step"
+        return f"{format_share(self.share(*causes))} of each {format_time(self.step_ps)} step"
 
     def chain(self, cause: str) -> list[str]:
         return self.row[f"{cause}_spot"]["chain"]
@@ -90,7 +95,7 @@ class Waits:
         return [
             Evidence(label, self.lost(*causes)),
             Evidence("Programs running" if self.row["programs"] else "Busy", self.row["busy_ps"]),
-            Evidence("Usual step", self.row["step_ps"]),
+            Evidence("Usual step", self.step_ps),
             Evidence("Steps", self.row["steps"], "count"),
         ]
 

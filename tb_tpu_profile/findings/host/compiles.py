@@ -1,16 +1,17 @@
 """Each compilation, with the function that it was for and whether that function had run before."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tb_tpu_profile.analyses.intervals import Intervals, containing, covered, union
+from tb_tpu_profile.analyses.intervals import Intervals, covered, union
 from tb_tpu_profile.analyses.steps.activities import host_activity
 from tb_tpu_profile.findings.host import names
 from tb_tpu_profile.findings.host.stepping import stepping, without
 from tb_tpu_profile.findings.host.thread import MainThread, main_thread, part
-from tb_tpu_profile.model.columns import Mask, make_table, to_numpy
+from tb_tpu_profile.model.columns import Ints, Mask, make_table, to_numpy
 from tb_tpu_profile.model.profile import Host, remembered, summary
 
 COMPILES = pa.schema(
@@ -31,6 +32,14 @@ class Compiles:
     spans: Intervals
     functions: list[str | None]
     again: Mask
+
+    @property
+    def of_recompiled(self) -> Intervals:
+        """With the first compilation of each function that has several."""
+        repeated = {name for name, again in zip(self.functions, self.again, strict=True) if again}
+        return union(
+            part(self.spans, np.array([name in repeated for name in self.functions], bool))
+        )
 
 
 @remembered
@@ -58,7 +67,7 @@ def compiles_of(host: Host) -> Compiles:
     return Compiles(spans, [functions[at] for at in order.tolist()], again[order])
 
 
-def _outermost_calls(thread: MainThread) -> np.ndarray:
+def _outermost_calls(thread: MainThread) -> Ints:
     """Tracing a function records calls of the functions inside it."""
     rows = thread.rows_of(thread.matching(r"^(PjitFunction\(|EagerExecute: )"))
     reach = np.maximum.accumulate(thread.spans.end[rows])
@@ -70,7 +79,7 @@ def compiles(host: Host) -> pa.Table:
     if host.recording is None or not (found := compiles_of(host)).functions:
         return COMPILES.empty_table()
     start, end = found.spans
-    columns = {
+    columns: dict[str, Any] = {
         "function": found.functions,
         "start_ps": start,
         "duration_ps": end - start,
@@ -78,18 +87,17 @@ def compiles(host: Host) -> pa.Table:
     }
     if (steps := stepping(host)) is None:
         return make_table(COMPILES, columns)
+    # A call ends once its program has begun, but the compiler is still at work this far into it.
+    late = end - (end - start) // 4
     markers = main_thread(host).markers
     if markers is not None and markers.source == "markers":
         at, numbers = markers.at(start), markers.number
-    else:
-        # A step without markers starts when its program does, just after the compilation.
-        at, numbers = containing(steps.windows, end - 1) + 1, to_numpy(steps.steps["step"])
+    else:  # a step starts with its program, just after the compilation
+        at, numbers = np.searchsorted(steps.windows.start, late), to_numpy(steps.steps["step"])
         at[at == len(numbers)] = -1
+    # With so few steps, the first is counted even if it sets things up.
     first = int(np.argmax(steps.counted))
-    # The first step of all may set things up, though it is counted for want of others.
-    warm = steps.windows.start[first] if first or steps.steps["inferred"][0].as_py() else None
-    warm = steps.windows.end[0] if warm is None and len(steps.counted) < 3 else warm
-    warm = steps.windows.start[0] if warm is None else warm
+    warm = steps.windows.end[0] if len(steps.counted) < 3 else steps.windows.start[first]
     columns["step"] = pa.array(numbers[at], mask=at < 0)
-    columns["after_warm_up"] = (end > warm) & (start < steps.windows.end[-1])
+    columns["after_warm_up"] = (late > warm) & (start < steps.windows.end[-1])
     return make_table(COMPILES, columns)

@@ -15,19 +15,24 @@ READ = (
 )
 BLOCK = r"(?i)block_?(host)?_?until_?ready$|^(cu|cuda|hip)\w*Synchronize$|^WaitReady$"
 TRANSFER = r"DevicePut|BufferFromHost|Transfer(ToDevice|ToServer)|(^| )(device_put|shard_args?)$"
+NUMPY_CONVERSION = r"^\$numpy (as)?array$"
 PROFILER = r"^\$profiler\w*\.py:\d+ (start|stop)(_trace)?$"
 
 _FRAME = re.compile(r"\$(?:(?P<file>\S+\.py):(?P<line>\d+)|(?P<module>\S+)) (?P<function>.+)")
 # Spans of the runtime, and frames that only pass a call on.
 _SAYS_NOTHING = re.compile(
     r"\w::\w|^(ParseArguments|Wait for |Acquire semaphore|ProfilerStep|PyTorch Profiler)"
+    r"|^(backend_compile|lower_sharding|trace_to_jaxpr|(cu|cuda|hip)[A-Z])"
     r"|^\$(contextlib|profiler|threading|runpy|traceback_util)\.py|^\$builtins "
     r"|^\$\S+ (<\w+>|_*wrap\w*|inner|decorated|__enter__|__exit__)$"
 )
 # The files through which a program enters JAX, NumPy and TensorFlow.
-_LIBRARY_FILES = frozenset(
-    ["api", "array", "array_methods", "array_creation", "array_constructors", "ufunc_api", "ufuncs", "lax", "lax_numpy", "indexing", "slicing", "reductions", "core", "dispatch", "pjit", "pxla", "tree_util", "tree", "random", "fromnumeric", "numeric", "shape_base", "ops", "math_ops", "execute", "polymorphic_function"]
+_LIBRARY_FILES = (
+    r"api|array(_methods|_creation|_constructors)?|ufunc(_api|s)|lax(_numpy)?|indexing|slicing"
+    r"|reductions|core|dispatch|pjit|pxla|tree(_util)?|random|(from)?numeric|shape_base|(math_)?ops"
+    r"|execute|polymorphic_function"
 )
+LIBRARY_FRAME = rf"^\$({_LIBRARY_FILES})\.py:"
 
 
 def _words(stems: str) -> re.Pattern[str]:
@@ -39,6 +44,7 @@ _LOADING = _words(
     "|collat|pipeline|pars|example|shard|shuffl|feed|ingest|download|getitem|iter(ator)?(?![a-z])"
 )
 _OCCASIONAL = _words("checkpoint|ckpt|save|saving|snapshot|eval(?!uate_gr)|valid|export")
+_PASSES = _words("forward|backward|optimi[sz]er")
 _REPORTING = _words(
     "log(?!it)|metric|summar|writ|print|report|plot|callback|hook|upload|post_?proc|bookkeep"
     "|gc(?![a-z])|wandb|tqdm|progress|monitor|flush"
@@ -58,7 +64,7 @@ def is_library(name: str) -> bool:
     if frame is None:
         return False
     stem = (frame["file"] or "").removesuffix(".py")
-    return not stem or stem in _LIBRARY_FILES or stem in sys.stdlib_module_names
+    return not stem or stem in sys.stdlib_module_names or re.match(LIBRARY_FRAME, name) is not None
 
 
 def short(name: str) -> str:
@@ -79,10 +85,11 @@ def telling(chain: Sequence[str]) -> list[str]:
     """Of nested spans, outermost first, up to three that a user will know. They end where a
     library begins."""
     own = next((at for at, name in enumerate(chain) if is_library(name)), len(chain))
-    kept = list(dict.fromkeys(chain[: own or 1]))
-    annotations = [name for name in kept if not is_frame(name)]
+    # An annotation is the user's own, also inside a library or a file that is named like one.
+    chain = [*chain[:own], *(name for name in chain[own:] if not is_frame(name))] or chain[:1]
+    annotations = [name for name in chain if not is_frame(name)]
     # A function that only opens an annotation of its own name adds nothing to it.
-    kept = [name for name in kept if not is_frame(name) or short(name) not in annotations[1:]]
+    kept = [name for name in chain if not is_frame(name) or short(name) not in annotations]
     wanted = [*annotations[:2], *kept[-1:], *kept]
     chosen = list(dict.fromkeys(wanted))[:3]
     return [name for name in kept if name in chosen]
@@ -104,6 +111,10 @@ def _snake(name: str) -> str:
 def is_occasional(name: str) -> bool:
     """A checkpoint or an evaluation."""
     return _OCCASIONAL.search(_snake(short(name))) is not None
+
+
+def is_a_pass(name: str) -> bool:
+    return _PASSES.search(_snake(short(name))) is not None
 
 
 def is_loading(chain: Sequence[str]) -> bool | None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tb_tpu_profile.analyses.intervals import NOTHING, Intervals, containing, covered, union
+from tb_tpu_profile.analyses.intervals import NOTHING, Intervals, containing, covered
 from tb_tpu_profile.analyses.steps import exclusions
 from tb_tpu_profile.findings import thresholds
 from tb_tpu_profile.findings.host import names
@@ -40,8 +40,7 @@ def slow_steps(host: Host) -> pa.Table:
     steps = stepping(host)
     if steps is None or steps.counted.sum() < thresholds.OUTLIER_LEAST_STEPS:
         return SLOW_STEPS.empty_table()
-    compiles = compiles_of(host)
-    recompiling = union(part(compiles.spans, compiles.again))
+    recompiling = compiles_of(host).of_recompiled
     time = steps.windows.end - steps.windows.start
     own = time - covered(shared_by(steps.idle, recompiling), steps.windows)
     low, median, high = np.quantile(own[steps.counted], [0.25, 0.5, 0.55], method="lower").tolist()
@@ -76,22 +75,22 @@ def _cause(
     ran_more = runs[at] > thresholds.OUTLIER_OVER_MEDIAN * np.median(runs)
     idle = without(shared_by(window, steps.idle), recompiling)
     # A host that is ahead spends whole steps waiting, which is no cause unless it added work.
-    spans = thread.spans_over(window if ran_more or programs else idle, least)
+    spans = thread.spans_over(without(window, recompiling) if ran_more or programs else idle, least)
     main = main_launches(thread, steps)
-    spans = {
-        name: s
-        for name, s in spans.items()
-        if 2 * count_within(main, s).sum() <= len(main)
-        or (ran_more and len(s.start) < len(steps.counted) / 2 and s.total < 2 * window.total)
-    }
+
+    def is_part_of_a_step(own: Intervals) -> bool:
+        """A span with most of the launches is the loop, unless they are this step's alone."""
+        few = 2 * count_within(main, own).sum() <= len(main)
+        return bool(few or (ran_more and covered(window, own).sum() > 0.9 * own.total))
+
+    spans = {name: own for name, own in spans.items() if is_part_of_a_step(own)}
     extra = {name: own for name, own in spans.items() if _is_extra(thread, own, steps)}
     if programs and not extra:
         calls = thread.calls_of(programs)
-        around = thread.spans_over(calls, calls.total / 2)
         extra = {
             name: own
-            for name, own in around.items()
-            if _is_extra(thread, own, steps) and 2 * count_within(main, own).sum() <= len(main)
+            for name, own in thread.spans_over(calls, calls.total / 2).items()
+            if _is_extra(thread, own, steps) and is_part_of_a_step(own)
         }
     chain = names.telling(list(extra or spans))
     return {

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.intervals import NOTHING, Intervals, gaps, spans_of, union
+from tb_tpu_profile.analyses.intervals import Intervals, gaps, spans_of, union
 from tb_tpu_profile.analyses.steps.activities import (
     Activity,
     Device,
@@ -81,7 +81,7 @@ def _work(host: Host, recording: Recording, device: Device) -> tuple[Runs, Inter
     working = activities(host, device.hardware)
     if device.name is None and len((runs := cpu_programs(host)).rows):
         framework = thread_rows(recording, working == Activity.FRAMEWORK_OP)
-        busy = union(runs.spans, _tails(recording, runs), spans_of(recording, framework))
+        busy = union(runs.spans, _tails(recording), spans_of(recording, framework))
         return runs, runs.spans, busy
     rows = recording.rows_on(device.work)
     rows = rows[working[recording.kind[rows]] >= 0]
@@ -89,8 +89,8 @@ def _work(host: Host, recording: Recording, device: Device) -> tuple[Runs, Inter
     return NO_RUNS, spans, union(spans)
 
 
-def _tails(recording: Recording, runs: Runs) -> Intervals:
+def _tails(recording: Recording) -> Intervals:
     """An XLA:CPU op may go on in the thread pool after its event. A program lasts until the
     executor stops waiting for it."""
     waiting = recording.kinds_matching(r"^ThunkExecutor::Execute")
-    return spans_of(recording, thread_rows(recording, waiting)) if len(runs.rows) else NOTHING
+    return spans_of(recording, thread_rows(recording, waiting))

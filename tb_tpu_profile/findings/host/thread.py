@@ -5,14 +5,14 @@ from functools import cached_property
 import numpy as np
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.intervals import Intervals, covered, spans_of, union
+from tb_tpu_profile.analyses.intervals import Intervals, containing, covered, spans_of, union
 from tb_tpu_profile.analyses.steps.activities import thread_rows
 from tb_tpu_profile.analyses.steps.markers import markers_of
 from tb_tpu_profile.findings.host import names
 from tb_tpu_profile.model.columns import Ints, Mask, Rows, to_numpy
 from tb_tpu_profile.model.profile import Host, remembered
 from tb_tpu_profile.model.recording import Recording
-from tb_tpu_profile.model.tracks import Role, Track
+from tb_tpu_profile.model.tracks import Track
 
 _NOT_THE_USERS = "|".join((names.LAUNCH, names.READ, names.BLOCK, names.PROFILER))
 _MOST_NAMES = 60  # that are looked at one by one
@@ -63,6 +63,18 @@ class MainThread:
 
     def time_in(self, pattern: str) -> Intervals:
         return union(part(self.spans, self.rows_of(self.matching(pattern))))
+
+    def longest_name(self, pattern: str) -> str:
+        return self.names[int(np.argmax(self._total_ps * self.matching(pattern)))]
+
+    def conversions_after_launches(self) -> Ints:
+        """When the user's code gave NumPy a fresh result. On a CPU, JAX records no read for it."""
+        times = self.time_in(names.NUMPY_CONVERSION).start
+        if len(times):
+            times = times[
+                containing(union(self.time_in(names.LIBRARY_FRAME), self.launches), times) < 0
+            ]
+        return times[np.diff(np.searchsorted(self.launches.start, times), prepend=0) > 0]
 
     def calls_of(self, programs: list[str]) -> Intervals:
         keys = set(map(names.function_key, programs))
@@ -124,9 +136,7 @@ def _python_frames(recording: Recording, thread: Track) -> Track | None:
     if not len(rows):
         return None
     track = recording.tracks[int(np.bincount(recording.track_of(rows)).argmax())]
-    return (
-        track if track.role is Role.THREAD and is_frame[recording.kind[track.rows]].all() else None
-    )
+    return track if is_frame[recording.kind[track.rows]].all() else None
 
 
 @remembered

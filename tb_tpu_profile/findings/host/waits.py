@@ -58,83 +58,115 @@ _GLUE_OVER_CALLS = 3
 class _OwnCode:
     chain: list[str]
     spans: Intervals
-    loads: bool
+    sort: str  # input, work, or model for a pass whose ops the trace does not show
 
 
 def usual(values: Ints, hardware: str) -> float:
     """The mean less the largest few, which are the step-outlier rule's to explain."""
     share = thresholds.TRIMMED_SHARE_ON_CPU if hardware == "CPU" else thresholds.TRIMMED_SHARE
-    dropped = max(round(len(values) * share), 1) if len(values) > 2 else 0
+    dropped = max(round(len(values) * share), 1) if len(values) > 1 else 0
     return float(np.sort(values)[: len(values) - dropped].mean())
 
 
 @summary("waits", WAITS)
 def waits(host: Host) -> pa.Table:
     steps = stepping(host)
-    if steps is None:
-        return WAITS.empty_table()
-    thread, windows = main_thread(host), part(steps.windows, steps.counted)
-    reads = thread.time_in(names.READ)
-    blocks = without(thread.time_in(names.BLOCK), reads)
-    aside = union(compiles_of(host).spans, thread.time_in(names.PROFILER))
-    idle = without(shared_by(steps.idle, union(windows)), aside)
-    own = _own_code(thread, steps, without(idle, reads, blocks, thread.launches))
-    transfers = thread.time_in(names.TRANSFER)
-    transfers = part(transfers, transfers.end - transfers.start >= _LONG_TRANSFER_PS)
-    loading = union(*(code.spans for code in own if code.loads))
-    claims = {
-        "input": union(
-            host_activity(host).waiting_for_input,
-            without(loading, reads, blocks),
-            NOTHING if _has_many_launches(thread, windows) else transfers,
-        ),
-        "read": reads,
-        "block": blocks,
-        "dispatch": thread.launches,
-        "work": union(*(code.spans for code in own)),
-    }
-    lost = {}
-    for cause, claim in claims.items():
-        lost[cause], idle = shared_by(idle, claim), without(idle, claim)
-    times = {cause: covered(spans, windows) for cause, spans in {**lost, "unnamed": idle}.items()}
-    launches = count_within(thread.launches.start, windows)
-    runs = count_within(steps.work.start, windows)
-    _move_glue(times, launches if len(thread.launches.start) else runs * 0)
-    time = windows.end - windows.start
-    if steps.hardware != "CPU" or not len(steps.programs.rows):
-        # Infeed, and TensorFlow's ops that wait for input, look like work.
-        stated = to_numpy(steps.steps["input_ps"], unknown=0)[steps.counted]
-        times["input"] = np.maximum(times["input"], stated)
+    return (
+        WAITS.empty_table() if steps is None else table_of_rows(WAITS, [_Waits(host, steps).row()])
+    )
 
-    def typical(values: Ints) -> float:
-        return usual(values, steps.hardware)
 
-    chains = {
-        "input": next((code.chain for code in own if code.loads), []),
-        "work": next((code.chain for code in own if not code.loads), []),
-    }
-    row: dict[str, Any] = {
-        "hardware": steps.hardware,
-        "steps": len(time),
-        "inferred": steps.steps["inferred"][0].as_py(),
-        "step_ps": round(typical(time)),
-        "busy_ps": round(typical(time - covered(steps.idle, windows))),
-        "launches": typical(launches),
-        "runs": typical(runs),
-        "reads": typical(count_within(reads.start, windows)),
-        "blocks": typical(count_within(blocks.start, windows)),
-        "programs": _frequent_programs(steps),
-        "has_frames": bool(thread.matching(r"^\$").any()),
-    }
-    mostly_idle = row["busy_ps"] < (1 - thresholds.WARNING_SHARE) * row["step_ps"]
-    for cause in CAUSES:
-        row[f"{cause}_ps"] = round(typical(times[cause]))
-        if cause not in chains and mostly_idle:
-            chains[cause] = thread.around(claims.get(cause, idle))
-        at = int(np.argmin(np.abs(times[cause] - row[f"{cause}_ps"])))
-        spot = {"start_ps": int(windows.start[at]), "end_ps": int(windows.end[at])}
-        row[f"{cause}_spot"] = {"chain": chains.get(cause, []), **spot}
-    return table_of_rows(WAITS, [row])
+class _Waits:
+    def __init__(self, host: Host, steps: Stepping) -> None:
+        self.steps, self.windows = steps, part(steps.windows, steps.counted)
+        self.thread = thread = main_thread(host)
+        self.reads = thread.time_in(names.READ)
+        self.blocks = without(thread.time_in(names.BLOCK), self.reads)
+        aside = union(compiles_of(host).spans, thread.time_in(names.PROFILER))
+        idle = without(shared_by(steps.idle, union(self.windows)), aside)
+        own = _own_code(thread, steps, without(idle, self.reads, self.blocks, thread.launches))
+        loading = union(*(code.spans for code in own if code.sort == "input"))
+        self.transfers = self._long_transfers()
+        self.claims = {
+            "input": union(
+                host_activity(host).waiting_for_input,
+                without(loading, self.reads, self.blocks),
+                self.transfers,
+            ),
+            "read": self.reads,
+            "block": self.blocks,
+            "dispatch": thread.launches,
+            "model": union(*(code.spans for code in own if code.sort == "model")),
+            "work": union(*(code.spans for code in own)),
+        }
+        self.chains = {code.sort: code.chain for code in reversed(own)}
+        # Each idle instant goes to the first that claims it.
+        self.times: dict[str, Ints] = {}
+        for cause, claim in self.claims.items():
+            self.times[cause] = covered(shared_by(idle, claim), self.windows)
+            idle = without(idle, claim)
+        self.claims["unnamed"], self.times["unnamed"] = idle, covered(idle, self.windows)
+        _move_glue(self.times, count_within(thread.launches.start, self.windows))
+        if steps.hardware != "CPU" or not len(steps.programs.rows):
+            # Infeed, and TensorFlow's ops that wait for input, look like work.
+            stated = to_numpy(steps.steps["input_ps"], unknown=0)[steps.counted]
+            self.times["input"] = np.maximum(self.times["input"], stated)
+
+    def _long_transfers(self) -> Intervals:
+        if _has_many_launches(self.thread, self.windows):
+            return NOTHING  # those of scalar operands, which a busy machine may stretch
+        spans = self.thread.time_in(names.TRANSFER)
+        return part(spans, spans.end - spans.start >= _LONG_TRANSFER_PS)
+
+    def _usual(self, values: Ints) -> float:
+        return usual(values, self.steps.hardware)
+
+    def _per_step(self, times: Ints) -> float:
+        return self._usual(count_within(times, self.windows))
+
+    def _reads_per_step(self) -> float:
+        reads = self._per_step(self.reads.start)
+        if self.steps.hardware != "CPU" or reads >= thresholds.MANY_READS:
+            return reads
+        # One a step may as well be the loader's.
+        converted = self._per_step(self.thread.conversions_after_launches())
+        return converted if converted >= thresholds.MANY_READS else reads
+
+    def row(self) -> dict[str, Any]:
+        steps, windows, thread = self.steps, self.windows, self.thread
+        time = windows.end - windows.start
+        step_ps = round(self._usual(time))
+        row = {
+            "hardware": steps.hardware,
+            "steps": len(time),
+            "inferred": steps.steps["inferred"][0].as_py(),
+            "step_ps": step_ps,
+            "busy_ps": round(self._usual(time - covered(steps.idle, windows))),
+            "launches": self._per_step(thread.launches.start),
+            "runs": self._per_step(steps.work.start),
+            "reads": self._reads_per_step(),
+            "blocks": self._per_step(self.blocks.start),
+            "programs": _frequent_programs(steps),
+            "has_frames": bool(thread.matching(r"^\$").any()),
+        }
+        mostly_busy = row["busy_ps"] > (1 - thresholds.WAIT_SHARE) * step_ps
+        for cause in CAUSES:
+            row[f"{cause}_ps"] = round(self._usual(self.times[cause]))
+            at = int(np.argmin(np.abs(self.times[cause] - row[f"{cause}_ps"])))
+            row[f"{cause}_spot"] = {
+                "chain": [] if mostly_busy else self._chain(cause),
+                "start_ps": int(windows.start[at]),
+                "end_ps": int(windows.end[at]),
+            }
+        return row
+
+    def _chain(self, cause: str) -> list[str]:
+        if cause not in ("input", "work"):
+            return self.thread.around(self.claims[cause])
+        copying = covered(shared_by(self.steps.idle, self.transfers), self.windows).sum()
+        if cause == "input" and cause not in self.chains and 2 * copying > self.times[cause].sum():
+            return [self.thread.longest_name(names.TRANSFER)]
+        return self.chains.get(cause, [])
 
 
 def _has_many_launches(thread: MainThread, windows: Intervals) -> bool:
@@ -200,7 +232,10 @@ def _own_code(thread: MainThread, steps: Stepping, unexplained: Intervals) -> li
         loads = _feeds_the_step(thread, spans, main) if loads is None else loads
         # One checkpoint may outlast every step's loading, yet is not what a usual step waits for.
         time_ps = usual(covered(outer, windows), steps.hardware)
-        ranked.append((time_ps, _OwnCode(names.telling(chain), spans, loads)))
+        sort = "input" if loads else "work"
+        if not len(steps.programs.rows) and steps.hardware == "CPU" and names.is_a_pass(chain[0]):
+            sort = "model"
+        ranked.append((time_ps, _OwnCode(names.telling(chain), spans, sort)))
     return [code for _, code in sorted(ranked, key=lambda entry: -entry[0])]
 
 

@@ -35,7 +35,9 @@ def check(profile: Profile) -> Outcome:
         Finding(
             "dispatch-bound",
             "info" if minor else thresholds.severity_of(share),
-            names.subject_of(chain) if many and chain else next(iter(row["programs"]), "launches"),
+            names.subject_of(chain)
+            if many and chain
+            else next(iter(row["programs"]), "kernel launches"),
             _summary(profile, waits),
             (_MANY if many else _FEW) + _WAITING * waiting + _TRACER * row["has_frames"],
             waits.lost("dispatch"),
@@ -57,7 +59,7 @@ def _summary(profile: Profile, waits: Waits) -> str:
     start = f"Dispatch limits this job: the {waits.device} is {format_share(busy)} busy, because"
     each = format_time(busy * row["step_ps"] / max(row["runs"], 1))
     if round(row["runs"]) <= 1:
-        apart = format_time(row["step_ps"])
+        apart = format_time(waits.step_ps)
         return f"{start} {programs or 'its work'} takes {each} and is launched {apart} apart."
     noun = "programs" if programs else "ops" if waits.on_cpu else "kernels"
     return (

@@ -13,9 +13,9 @@ _COLLECTIVE = (
     r"all-(reduce|gather|to-all)|reduce-scatter|collective-|cross-replica-sum|^(send|recv|psum)"
 )
 _REMEDY = (
-    "Check that the sharding is the one you meant: an all-gather that you did not ask for comes from"
-    " a mismatch. Then raise the batch per device, communicate in bf16, or accumulate gradients"
-    " before reducing them."
+    "Check that the sharding is the one you meant: an all-gather that you did not ask for comes"
+    " from a mismatch. Then raise the batch per device, communicate in bf16, or accumulate"
+    " gradients before reducing them."
 )
 
 

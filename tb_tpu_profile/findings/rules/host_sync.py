@@ -1,7 +1,7 @@
 """The host reads results back so often that it cannot keep the device's queue filled."""
 
 from tb_tpu_profile.findings import thresholds
-from tb_tpu_profile.findings.finding import Evidence, Finding, NotChecked, Outcome, Passed
+from tb_tpu_profile.findings.finding import Evidence, Finding, NotChecked, Outcome, Passed, Severity
 from tb_tpu_profile.findings.from_metrics import check_metrics, either
 from tb_tpu_profile.findings.host import names
 from tb_tpu_profile.findings.waiting import Waits, times, worst_host
@@ -28,14 +28,27 @@ def _is_frequent(waits: Waits) -> bool:
 
 def _causes(waits: Waits) -> tuple[str, ...]:
     """The idle time that would go if the host did not wait."""
-    if _is_frequent(waits):
+    if _is_frequent(waits) or (waits.on_cpu and waits.row["reads"] >= 0.5):
         return "read", "block", "dispatch"
     if waits.row["reads"] < 0.5:
         return ()
     # One read a step costs what the host could have done while the device worked.
     host_work = ("dispatch", "unnamed", "work")
-    hidden = not waits.on_cpu and waits.lost(*host_work) < waits.row["busy_ps"]
-    return ("read", *host_work) if hidden else ("read",)
+    return ("read", *host_work) if waits.lost(*host_work) < waits.row["busy_ps"] else ("read",)
+
+
+def _severity(waits: Waits, causes: tuple[str, ...]) -> Severity | None:
+    share = waits.share(*causes)
+    if not waits.on_cpu:
+        return thresholds.severity_of(share) if waits.matters(*causes) else None
+    many = waits.is_many("launches", thresholds.MANY_READS)
+    if _is_frequent(waits) and (
+        waits.matters(*causes) or (many and share >= thresholds.CRITICAL_SHARE)
+    ):
+        return thresholds.severity_of(share)
+    # A small job on a CPU is idle for most of a step that it reads, and is none the worse for it.
+    eager = waits.is_many("launches", thresholds.MANY_LAUNCHES)
+    return "info" if share >= thresholds.CRITICAL_SHARE and not eager else None
 
 
 def _from_trace(profile: Profile) -> Outcome:
@@ -44,30 +57,31 @@ def _from_trace(profile: Profile) -> Outcome:
         return waits
     causes, row = _causes(waits), waits.row
     syncs = row["reads"] + row["blocks"]
-    brief = waits.on_cpu and _is_frequent(waits) and waits.row["inferred"]
-    if not (waits.matters(*causes) or (brief and waits.share(*causes) > thresholds.CRITICAL_SHARE)):
+    if (severity := _severity(waits, causes)) is None:
         if syncs < 0.5:
             return Passed("No read or wait on the host was recorded in a usual step.")
         return Passed(f"The host waits for a result {times(syncs)} a step, at little cost.")
     cause = "read" if row["reads"] >= row["blocks"] else "block"
-    chain = waits.chain(cause)
+    # A conversion by NumPy has no span of a read to find the user's code by.
+    cause_shown = cause if waits.chain(cause) or row[f"{cause}_ps"] else "dispatch"
+    chain = waits.chain(cause_shown)
     action = "reads a result back" if cause == "read" else "waits for a result"
     after = f", and then works{waits.within('work')}" if "work" in causes and row["work_ps"] else ""
     after = "" if waits.chain("work") == chain else after
     return [
         Finding(
             RULE,
-            thresholds.severity_of(waits.share(*causes)),
+            severity,
             names.subject_of(chain) if chain else "host reads",
             f"The {waits.device} is idle for {waits.amount(*causes)}, because the host {action}"
-            f" {times(row[cause + 's'])} a step{waits.within(cause)}{after}.",
+            f" {times(row[cause + 's'])} a step{waits.within(cause_shown)}{after}.",
             _REMEDY,
             waits.lost(*causes),
             [
                 Evidence("Reads and waits per step", round(syncs, 1), "count"),
                 *waits.evidence("Idle around them", *causes),
             ],
-            waits.link(cause),
+            waits.link(cause_shown),
             explains=("dispatch-bound", *(["idle-device"] if "work" in causes else [])),
         )
     ]

@@ -67,7 +67,7 @@ def _finding(profile: Profile, host: Host, rows: Rows) -> Finding:
     if len(own) == 1 and own[0]["step"] is not None:
         when = f" after warm-up, at step {own[0]['step']}"
     others = [f"`{name}`" for name in by_function if name and name != function]
-    cost = f"{format_share(share)} of step time" if steps else format_time(total)
+    cost = f"{format_share(round(share, 2) or share)} of step time" if steps else format_time(total)
     longest = max(own, key=lambda row: row["duration_ps"])
     start = longest["start_ps"]
     return Finding(

@@ -26,8 +26,12 @@ def check(profile: Profile) -> Outcome:
     if share < thresholds.REMATERIALISATION_SHARE or (culprit := costs.culprit(lost)) is None:
         return Passed(f"{summary}.")
     full = fullest_share(profile)
-    # With no memory to spare, it is the price of fitting at all.
-    minor = hardware_of(profile) == "CPU" or (full or 0) >= thresholds.FULL_MEMORY_SHARE
+    # It is mostly chosen on purpose, and with no memory to spare it is the price of fitting at all.
+    minor = (
+        share < thresholds.REMATERIALISATION_WARNING_SHARE
+        or (full or 0) >= thresholds.FULL_MEMORY_SHARE
+        or hardware_of(profile) == "CPU"
+    )
     return [
         Finding(
             "rematerialisation",
