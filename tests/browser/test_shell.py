@@ -3,7 +3,6 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.hlo import small_model
 from tests.support.tpu_training import Training
 from tests.support.xspace import US, Space
 
@@ -114,13 +113,6 @@ def test_a_damaged_file_is_named_and_the_other_hosts_and_runs_still_open(tab, ru
     tab.forgive("status of 500")
     tab.open(run=run, view="sql", query=HOSTS)
     expect(tab.main.get_by_role("gridcell")).to_have_text("a+b+c")
-
-
-def test_a_run_opens_on_the_first_view_that_has_data(tab, run, logdir):
-    (logdir / "shell-hlo").mkdir()
-    (logdir / "shell-hlo" / "jit_f(1).hlo_proto.pb").write_bytes(small_model().bytes())
-    expect(tab.open(run="shell-hlo").main).to_have_attribute("data-view", "memory-viewer")
-    expect(tab.open(run=run).main).to_have_attribute("data-view", "overview")
 
 
 def test_the_picker_draws_only_a_few_of_thousands_of_runs(tab, run):

@@ -36,15 +36,7 @@ export function App() {
     ].map((view) => ({ ...view, unavailable: reasons[view.name] ?? null }));
   }, [settings.data, info.data, baseline]);
 
-  // A run of only HLO or metrics opens on what it has, unless the address asks for a view.
-  const asked = param("view");
-  useLayoutEffect(() => {
-    const reasons = info.loading ? undefined : info.data?.unavailable;
-    if (asked || !reasons?.overview) return;
-    setParams({ view: Object.keys(reasons).find((name) => !reasons[name]) });
-  }, [asked, info.data, info.loading]);
-
-  const view = asked ?? "overview";
+  const view = param("view") ?? "overview";
   const withoutRun = () => {
     if (runs.error) return <Failure message={runs.error} />;
     return runs.data?.length === 0 ? <Welcome /> : <Loading />;

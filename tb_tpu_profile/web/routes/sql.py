@@ -14,7 +14,7 @@ from tb_tpu_profile.web.messages import CSV, Reply
 from tb_tpu_profile.web.routes.route import Call, Route
 
 ROWS_SHOWN = 10_000
-_EXACT_IN_JAVASCRIPT = 2**53
+_EXACT = 2**53  # JavaScript rounds integers beyond it
 
 
 def _sql() -> ModuleType:
@@ -36,7 +36,7 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def _exact(value: Any) -> Any:
-    too_long = isinstance(value, int | Decimal) and abs(value) > _EXACT_IN_JAVASCRIPT
+    too_long = isinstance(value, int | Decimal) and not -_EXACT <= value <= _EXACT
     return str(value) if too_long else value
 
 
