@@ -1,17 +1,21 @@
 PYTHON ?= python3
-PORT ?= 6006
+RESOLUTION ?= lowest-direct
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: run test lint build install bench browsers tools
+.PHONY: run test test-versions lint build install bench screenshots browsers tools
 
 # Without LOGDIR: records a small JAX job, keeps it running, and prefills Capture for it.
 run: .venv/.run build
-	$(BIN)/tb-tpu-profile $(if $(LOGDIR),serve "$(LOGDIR)",demo) --port $(PORT)
+	$(BIN)/tb-tpu-profile $(if $(LOGDIR),serve "$(LOGDIR)",demo) $(if $(PORT),--port $(PORT))
 
 test: install browsers lint
 	npm test
 	$(BIN)/pytest -n 2 --dist loadfile
+	sh scripts/check-packages.sh $(BIN)
+
+test-versions: node_modules/.package-lock.json browsers | $(BIN)/uv
+	sh scripts/check-versions.sh $(RESOLUTION) $(PYTHON)
 
 lint: install
 	$(BIN)/ruff check .
@@ -23,6 +27,9 @@ lint: install
 
 bench: install browsers
 	$(BIN)/python -m benchmarks $(ARGS)
+
+screenshots: install browsers
+	$(BIN)/python -m scripts.take_screenshots
 
 install: .venv/.dev build
 

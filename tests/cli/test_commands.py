@@ -40,10 +40,10 @@ def test_show_prints_what_python_gives_in_every_format(logs, view):
 
 
 def test_view_options_and_hosts(logs):
-    flags = ["--hosts", "worker-1", "--group-by=category", "--format", "json"]
-    expected = tb_tpu_profile.open_run(logs).view("ops", hosts=["worker-1"], group_by="category")
+    flags = ["--hosts", "worker-1", "--by=category", "--format", "json"]
+    expected = tb_tpu_profile.open_run(logs).view("ops", hosts=["worker-1"], by="category")
     assert json.loads(run_command("show", "ops", logs, *flags).stdout) == expected
-    assert expected != tb_tpu_profile.open_run(logs).view("ops", group_by="category")
+    assert expected != tb_tpu_profile.open_run(logs).view("ops", by="category")
 
 
 def test_every_number_in_json_is_a_number(logs):
