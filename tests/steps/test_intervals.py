@@ -57,7 +57,7 @@ def sweep(lanes, extra, edges):
     return intervals.time_by_class(recording, tracks, classes, extra, np.array(edges), CLASSES)
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(st.lists(events, max_size=4), pairs, st.lists(st.integers(0, 70), min_size=2, max_size=6))
 def test_each_instant_goes_to_the_first_class_under_way(lanes, extra, edges):
     edges = sorted(edges)

@@ -20,7 +20,7 @@ def iterations(text, kernels=False, **titles):
     if found is None:
         return None
     ran = np.array(list(text.replace(" ", "")))
-    return ["".join(ran[found.of_run == i]) for i in range(found.count)]
+    return ["".join(ran[found.of_run == i]) for i in range(found.total)]
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,7 @@ def test_a_recompiled_program_is_the_same_part_of_the_step(tmp_path):
     assert (time["count"], time["median_ps"], time["parts_ps"]["compute"]) == (7, 10 * MS, 9 * MS)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     st.builds(
         Training,

@@ -116,6 +116,14 @@ def test_real_xplanes(tmp_path, case):
     assert_same_properties(page[2], their_page[2], {"is_training"})
 
 
+def test_steps_are_given_though_the_cores_recorded_nothing(tmp_path):
+    space = Training(device_planes=False, sync=True).spaces()["worker-0"]
+    space.plane("/device:TPU:0", device_type_string="TPU v4")
+    page = overview_page.answer(open_profile(space.save(tmp_path)), {})
+    assert len(records(page[1])) == 8
+    assert "The TPU trace is missing" in records(page[6])[0]["message"]
+
+
 @needs_corpus
 def test_an_old_summary_answers_with_its_own_figures():
     folder = CORPUS / "legacy-tpu-tensorboard-demo-2018"

@@ -67,6 +67,8 @@ def xprof_steps(profile: Profile) -> list[Step]:
     by_label: dict[tuple[str, int], list[Work]] = {}
     hosts = 0
     for host, table in profile.tables(step_work):
+        if is_tpu and table["device"].null_count:  # its cores recorded nothing
+            continue
         seen: dict[tuple[str | None, str], int] = {}
         hosts += bool(len(table))
         for row in table.to_pylist():
@@ -79,7 +81,7 @@ def xprof_steps(profile: Profile) -> list[Step]:
         return _our_steps(profile, is_tpu)
     if is_tpu:
         return [_tpu_step(str(position), rows) for position, rows in enumerate(shared)]
-    on_gpu = hardware_of(profile) == "GPU"
+    on_gpu = shared[0][0]["collectives_ps"] is not None  # else only the host was recorded
     steps = [
         _other_step(str(position) if on_gpu else rows[0]["label"], rows, on_gpu)
         for position, rows in enumerate(shared)
