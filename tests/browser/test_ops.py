@@ -74,10 +74,11 @@ def test_roll_ups_flame_graph_and_sparse_cores(tab, add_run, tmp_path):
     expect(panel(tab)).to_contain_text("/src/model.py:58")
     assert tab.settle().serious_accessibility_findings() == []
 
-    tab.open(run=run, view="op-profile")
+    tab.open(run=run, view="op-profile", filter="idle")
     expect(row(tab, "Idle")).to_be_visible()
     tab.main.get_by_label("Idle").uncheck()
     expect(row(tab, "Idle")).to_have_count(0)
+    tab.main.get_by_role("searchbox").fill("")
     press(tab, "Category")
     press(tab, "Flame graph")
     tab.main.locator("canvas").click(position={"x": 40, "y": 33})
@@ -111,7 +112,7 @@ def test_real_profiles(tab, add_run):
     press(tab, "Set peaks")
     tab.main.get_by_label("TPU generation").select_option("TPU v6e")
     press(tab, "Apply")
-    expect(row(tab, "convolution fusion")).to_contain_text("83%")
+    expect(row(tab, "convolution fusion")).to_contain_text("756 TFLOP/s82%")
     tab.frame.get_by_role("link", name="Ops", exact=True).click()
     expect(tab.main).to_contain_text("918 TFLOP/s, published for TPU v6e")
     assert tab.state()["chip"] == "TPU v6e"

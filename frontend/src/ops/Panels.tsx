@@ -22,7 +22,7 @@ import {
 } from "../widgets";
 import { atLeast, formatByteRate, formatFlopRate } from "./columns";
 import { select } from "./state";
-import type { Figures, Heading, Row } from "./types";
+import type { Figures, Heading, Peaks, Row } from "./types";
 
 interface Op extends Omit<Row, "kind"> {
   runs: Maybe;
@@ -68,6 +68,12 @@ function Ratio(props: {
   );
 }
 
+function sourcesInWords({ flops_source: flops, hbm_source: hbm }: Peaks): string {
+  if (flops && flops === hbm) return `Peaks are ${flops}.`;
+  const sentences = [flops && `The FLOP peak is ${flops}.`, hbm && `The memory peak is ${hbm}.`];
+  return sentences.filter(Boolean).join(" ");
+}
+
 function Efficiency({
   row,
   heading,
@@ -102,7 +108,6 @@ function Efficiency({
         peak={formatByteRate(peaks.hbm_bytes_per_second)}
       />
     );
-  const sources = new Set([peaks.flops_source, peaks.hbm_source].filter(Boolean));
   return (
     <>
       <h3>Efficiency {estimated && <Badge title="From the HLO's shapes">estimate</Badge>}</h3>
@@ -120,10 +125,7 @@ function Efficiency({
           ["FLOPs unknown in", atLeast(row) ? formatTime(row.unknown_flops_ps) : undefined],
         ]}
       />
-      <p class="note">
-        {WHY_NO_ROOFLINE[row.bound ?? ""] ??
-          (sources.size > 0 && `Peaks are ${[...sources].join("; ")}.`)}
-      </p>
+      <p class="note">{WHY_NO_ROOFLINE[row.bound ?? ""] ?? sourcesInWords(peaks)}</p>
     </>
   );
 }

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.ops.grouping import Groups
 from tb_tpu_profile.model.columns import Mask, to_numpy
 
 Texts: TypeAlias = pa.Array | pa.ChunkedArray
@@ -158,12 +159,8 @@ def fold_layers(scopes: Texts) -> pa.Array:
         if head.null_count == len(head):
             break
         before = pc.binary_join_element_wise(before, head, "")
-        counts = pa.table({"before": before, "number": number}).group_by("before")
-        numbers = counts.aggregate([("number", "count_distinct")])
-        repeated = numbers.filter(
-            pc.greater_equal(numbers["number_count_distinct"], _LEAST_REPEATS)
-        )["before"]
-        here = pc.is_in(before, value_set=repeated.combine_chunks())
+        place = Groups(before).of_row
+        here = np.bincount(place[Groups(before, number).first])[place] >= _LEAST_REPEATS
         starred = pc.binary_join_element_wise(before, rest, "*")
         folded = pc.coalesce(folded, pc.if_else(here, starred, _NO_TEXT))
         before = pc.binary_join_element_wise(before, number, "")

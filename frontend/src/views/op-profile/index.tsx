@@ -121,9 +121,12 @@ function colorOf(node: Node): string {
 }
 
 function legendOf(nodes: readonly Node[]) {
-  const visible = nodes.filter((node) => node.kind === "op" && node.share > 0.001);
-  const categories = new Set(visible.flatMap((node) => node.category ?? []));
-  return [...categories].slice(0, 12).map((label) => ({ label, color: categoryColor(label) }));
+  const shares = new Map<string, number>();
+  for (const { kind, category, share } of nodes) {
+    if (kind === "op" && category) shares.set(category, (shares.get(category) ?? 0) + share);
+  }
+  const visible = [...shares].filter(([, share]) => share > 0.002).slice(0, 12);
+  return visible.map(([label]) => ({ label, color: categoryColor(label) }));
 }
 
 function tipOf(node: Node): Tip {

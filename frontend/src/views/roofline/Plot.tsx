@@ -15,11 +15,12 @@ import {
   type Tip,
   theme,
 } from "../../widgets";
-import { decades, roof } from "./scales";
+import { decades, roof, withoutStragglers } from "./scales";
 
 const CATEGORIES_NAMED = 7;
 
 const isPlotted = (row: Row) => row.kind !== "folded" && !!row.intensity && !!row.flops_per_second;
+const sumOfShares = (rows: readonly Row[]) => rows.reduce((sum, row) => sum + row.share, 0);
 const placeOf = (row: Row) => [row.intensity ?? 0, row.flops_per_second ?? 0];
 
 function tipOf(row: Row): Tip {
@@ -58,7 +59,7 @@ function optionFor(
     caption(
       `${formatByteRate(bytes)} · ridge at ${formatNumber(ridge)} FLOP/byte`,
       "left",
-      [-4, -8],
+      [-16, -16],
     ),
     caption(formatFlopRate(flops), "left", [0, -10]),
   ];
@@ -77,6 +78,7 @@ function optionFor(
       type: "log",
       min: y[0],
       max: y[1],
+      splitNumber: 10,
       axisLabel: { formatter: (value: number) => formatFlopRate(value) },
     },
     series: [
@@ -108,7 +110,10 @@ function optionFor(
 }
 
 export function Plot({ data, selected }: { data: OpTable; selected: Row | undefined }) {
-  const points = useMemo(() => data.rows.filter(isPlotted), [data]);
+  const points = useMemo(() => {
+    const kept = withoutStragglers(data.rows.filter(isPlotted), (row) => row.flops_per_second ?? 0);
+    return selected && isPlotted(selected) && !kept.includes(selected) ? [...kept, selected] : kept;
+  }, [data, selected]);
   const colors = theme.value;
   const option = useMemo(
     () => optionFor(data, points, selected && isPlotted(selected) ? selected : undefined, colors),
@@ -116,7 +121,7 @@ export function Plot({ data, selected }: { data: OpTable; selected: Row | undefi
   );
   const at = (point: ChartPoint) => (point.seriesIndex === 0 ? points[point.dataIndex] : undefined);
   const categories = [...new Set(points.map((row) => row.category ?? "unknown"))];
-  const offPlot = data.rows.reduce((sum, row) => sum + (isPlotted(row) ? 0 : row.share), 0);
+  const offPlot = sumOfShares(data.rows) - sumOfShares(points);
   return (
     <div class="ops-plot">
       <Chart
@@ -137,7 +142,7 @@ export function Plot({ data, selected }: { data: OpTable; selected: Row | undefi
         <span class="note">
           Size follows time.
           {offPlot >= 0.0005 &&
-            ` ${formatShare(offPlot)} of op time has no point: no FLOPs, unknown costs or folded rows.`}
+            ` ${formatShare(offPlot)} of op time has no point: no FLOPs, unknown costs or tiny ops.`}
         </span>
       </div>
     </div>

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { decades, roof } from "./scales";
+import { decades, roof, withoutStragglers } from "./scales";
 
 test("the range holds every positive value and ignores the rest", () => {
   const positive = fc.double({ min: 1e-9, max: 1e18, noNaN: true });
@@ -18,4 +18,16 @@ test("the roof rises with bandwidth to the ridge, and starts inside the plot", (
     [100, 1000],
     [1e4, 1000],
   ]);
+});
+
+test("a slow point is left out only if it took next to no time", () => {
+  const kept = (share: number) => {
+    const points = [
+      { share: 1, rate: 5e12 },
+      { share: 0, rate: 2e12 },
+      { share, rate: 1e6 },
+    ];
+    return withoutStragglers(points, (point) => point.rate).length;
+  };
+  expect([kept(0.001), kept(0.1)]).toEqual([2, 3]);
 });

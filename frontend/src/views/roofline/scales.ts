@@ -20,3 +20,19 @@ export function roof(flops: number, bytes: number, x: Range, y: Range): [number,
     [x[1], flops],
   ];
 }
+
+/** The points less slow ones that took next to no time, which would flatten the plot. */
+export function withoutStragglers<T extends { share: number }>(
+  points: readonly T[],
+  rateOf: (point: T) => number,
+): T[] {
+  let allowance = 0.03 * points.reduce((sum, point) => sum + point.share, 0);
+  const slowest = points
+    .toSorted((a, b) => rateOf(a) - rateOf(b))
+    .find((point) => {
+      allowance -= point.share;
+      return allowance < 0;
+    });
+  const [floor] = decades([slowest && rateOf(slowest)]);
+  return points.filter((point) => rateOf(point) >= floor);
+}
