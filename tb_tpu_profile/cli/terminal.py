@@ -46,7 +46,9 @@ def format_value(key: str, value: Any) -> str:
             ", ".join(format_value(key, v) for v in value) if short else f"[{len(value):,} items]"
         )
     if isinstance(value, dict):
-        return ", ".join(f"{k} {format_value(k, v)}" for k, v in value.items() if v is not None)
+        unit = "_ps" if key.endswith("_ps") else ""  # as in parts_ps: {"idle": 5}
+        known = ((k, v) for k, v in value.items() if v is not None)
+        return ", ".join(f"{_label(k)} {format_value(k + unit, v)}" for k, v in known)
     return str(value)
 
 

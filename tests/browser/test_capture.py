@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tb_tpu_profile.demo import live
+from tests.support.peers import require
 from tests.support.profiler_servers import Current, closed_address
 from tests.support.tensorboard import TensorBoard
 from tests.support.xspace import MS, Space
@@ -15,6 +16,7 @@ PATIENCE = {"timeout": 120_000}
 
 @pytest.fixture(scope="module")
 def jax_job():
+    require("jax")
     with live.job() as address:
         yield address
 

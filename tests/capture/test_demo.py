@@ -9,6 +9,7 @@ import pytest
 
 from tb_tpu_profile import demo, list_runs, open_run
 from tb_tpu_profile.demo import live
+from tests.support.peers import require
 
 
 def rules_raised(run):
@@ -35,6 +36,7 @@ def test_the_recorded_runs_are_small_and_name_no_machine():
 
 
 def test_with_jax_a_live_job_is_recorded_and_ends_with_the_demo():
+    require("jax")
     with demo.prepare() as (logdir, address):
         newest, *recorded = list_runs(logdir)
         assert (newest["hosts"], len(recorded)) == ([address.replace(":", "_")], 2)
@@ -45,5 +47,6 @@ def test_with_jax_a_live_job_is_recorded_and_ends_with_the_demo():
 
 
 def test_the_job_ends_when_its_parents_pipe_closes():
+    require("jax")
     job = Path(live.__file__).with_name("job.py")
     assert subprocess.run([sys.executable, job], input=b"", timeout=200).returncode == 0

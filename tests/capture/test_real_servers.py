@@ -19,7 +19,11 @@ from tb_tpu_profile.capture.settings import Settings
 from tb_tpu_profile.capture.targets import find_targets
 from tb_tpu_profile.demo import live
 from tb_tpu_profile.store.opening import open_profile
+from tests.support.peers import require
 from tests.support.profiler_servers import closed_address
+
+require("jax")
+require("tensorflow")
 
 # It is idle until it reads a line, and ends when its input closes.
 TENSORFLOW_JOB = """

@@ -5,9 +5,13 @@ import json
 from collections import defaultdict
 from decimal import Decimal
 
-from xprof.protobuf import input_pipeline_pb2, tf_stats_pb2, trace_events_old_pb2
+import pytest
 
 from tests.support.xspace import XSpace
+
+input_pipeline_pb2 = pytest.importorskip("xprof.protobuf.input_pipeline_pb2")
+tf_stats_pb2 = pytest.importorskip("xprof.protobuf.tf_stats_pb2")
+trace_events_old_pb2 = pytest.importorskip("xprof.protobuf.trace_events_old_pb2")
 
 
 def load_json(path):

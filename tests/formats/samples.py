@@ -2,18 +2,18 @@
 
 import json
 
+import pytest
 from google.protobuf import json_format
-from xprof.protobuf import (
-    input_pipeline_pb2,
-    kernel_stats_pb2,
-    memory_profile_pb2,
-    overview_page_pb2,
-    tf_stats_pb2,
-    tpu_input_pipeline_pb2,
-    trace_events_old_pb2,
-)
 
 from tests.formats.traces import US, complete, event, process, thread
+
+input_pipeline_pb2 = pytest.importorskip("xprof.protobuf.input_pipeline_pb2")
+kernel_stats_pb2 = pytest.importorskip("xprof.protobuf.kernel_stats_pb2")
+memory_profile_pb2 = pytest.importorskip("xprof.protobuf.memory_profile_pb2")
+overview_page_pb2 = pytest.importorskip("xprof.protobuf.overview_page_pb2")
+tf_stats_pb2 = pytest.importorskip("xprof.protobuf.tf_stats_pb2")
+tpu_input_pipeline_pb2 = pytest.importorskip("xprof.protobuf.tpu_input_pipeline_pb2")
+trace_events_old_pb2 = pytest.importorskip("xprof.protobuf.trace_events_old_pb2")
 
 
 def tpu_trace():

@@ -6,14 +6,17 @@ import sys
 import time
 from pathlib import Path
 
+from tests.support.peers import require
+
 STEP_COUNT = 10
 LOAD_SECONDS = 0.02
 
 
 def record(framework, folder):
     """Runs every job of "jax" or "tensorflow". Returns job name -> log directory."""
+    require(framework)
     done = subprocess.run(
-        [sys.executable, __file__, framework, str(folder)],
+        [sys.executable, "-m", __name__, framework, str(folder)],
         capture_output=True,
         text=True,
         timeout=280,

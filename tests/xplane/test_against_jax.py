@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tb_tpu_profile import ProfileError, open_run
+from tests.support.peers import require
 from tests.support.shared import CORPUS, XPLANE_CASES, needs_corpus, xplanes
 
 pytestmark = needs_corpus
@@ -22,6 +23,7 @@ print(json.dumps({path: totals(path) for path in sys.argv[1:]}))
 
 @pytest.fixture(scope="module")
 def by_jax():
+    require("jax")
     paths = [str(path) for case in XPLANE_CASES for path in xplanes(case)]
     return json.loads(subprocess.check_output([sys.executable, "-c", COUNT_WITH_JAX, *paths]))
 
