@@ -115,12 +115,14 @@ def test_a_damaged_file_is_named_and_the_other_hosts_and_runs_still_open(tab, ru
     expect(tab.main.get_by_role("gridcell")).to_have_text("a+b+c")
 
 
-def test_the_picker_draws_only_a_few_of_thousands_of_runs(tab, run):
+def test_the_pickers_draw_only_a_few_of_thousands_of_runs_and_hosts(tab, run):
     runs = [
         {"name": f"job-{n}", "host_count": 1024, "step_ps": 25e9, "verdict": "Waits for input."}
         for n in range(5000)
     ]
     tab.page.route("**/api/runs", lambda route: route.fulfill(json=runs))
+    hosts = [f"worker-{n}" for n in range(1024)]
+    tab.page.route("**/api/hosts?*", lambda route: route.fulfill(json=hosts))
     tab.open(run=run, view="sql", query=HOSTS)
     tab.frame.get_by_role("button", name=f"Run {run}").click()
     options = tab.frame.get_by_role("listbox").get_by_role("option")
@@ -129,6 +131,22 @@ def test_the_picker_draws_only_a_few_of_thousands_of_runs(tab, run):
     assert tab.serious_accessibility_findings() == []
     tab.page.keyboard.type("4999")
     expect(options).to_have_count(1)
+
+    tab.frame.get_by_role("button", name="Hosts All 1024").click()
+    tab.frame.get_by_role("listbox").evaluate("list => { list.scrollTop = list.scrollHeight }")
+    expect(options.last).to_have_text("worker-1023")
+    assert options.count() < 40
+
+
+def test_a_view_whose_code_cannot_be_fetched_says_so_and_recovers(tab, run):
+    tab.open(run=run, view="kernels")
+    tab.page.route("**/chunks/sql-*.js", lambda route: route.abort())
+    tab.open(run=run, view="sql", query=HOSTS)
+    expect(tab.main.get_by_role("alert")).to_contain_text("could not be loaded")
+    tab.forgive("ERR_FAILED")
+    tab.page.unroute("**/chunks/sql-*.js")
+    tab.main.get_by_role("button", name="Try again").click()
+    expect(tab.main.get_by_role("gridcell")).to_have_text("a+b+c")
 
 
 def test_a_killed_worker_gives_a_message_and_the_next_try_works(tab, server, run):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tb_tpu_profile import __version__
+from tb_tpu_profile.api.answers import main_table
 from tb_tpu_profile.model import limits
 from tb_tpu_profile.web.messages import Request
 from tb_tpu_profile.web.routes.table import Router
@@ -83,6 +84,13 @@ def test_csv_is_the_first_table_under_its_labels(server):
     assert header == [column["label"] for column in table["cols"]]
     assert len(rows) == len(table["rows"]) > 0
     assert answer.headers["Content-Disposition"].startswith("attachment")
+
+
+def test_a_views_csv_holds_its_main_table(server):
+    saved = csv.DictReader(io.StringIO(server.get("api/csv/framework-ops", run=RUN).text))
+    shown = main_table("framework-ops", server.get("api/view/framework-ops", run=RUN).json())
+    assert [row["name"] for row in saved] == [row["name"] for row in shown] != []
+    assert server.get("api/csv/kernels", run=RUN).status == 404
 
 
 @pytest.mark.parametrize(
