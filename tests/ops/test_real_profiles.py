@@ -10,12 +10,14 @@ from pytest import approx
 from tb_tpu_profile import open_run
 from tests.ops import jax_job
 from tests.ops.builders import by_name
+from tests.support.peers import require
 from tests.support.shared import CORPUS, needs_corpus
 
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("jax")
+    require("jax")
     subprocess.run([sys.executable, jax_job.__file__, folder], check=True, capture_output=True)
     return folder
 

@@ -1,6 +1,6 @@
 """`overview_page` and `input_pipeline_analyzer`, cell by cell against XProf's.
 
-Each allowance here is a row of "Differences from XProf" in docs/views/overview.md.
+Each allowance here is a row of docs/xprof.md.
 """
 
 import json
