@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.ops import from_hlo, names
 from tb_tpu_profile.analyses.ops.grouping import Groups, floats
-from tb_tpu_profile.analyses.ops.tables import hardware_of, timed_ops
+from tb_tpu_profile.analyses.ops.peaks import peaks
+from tb_tpu_profile.analyses.ops.tables import hardware_of, labelled_ops, timed_ops
 from tb_tpu_profile.analyses.ops.totals import totals
 from tb_tpu_profile.analyses.steps.statistics import step_time
 from tb_tpu_profile.findings.finding import Evidence, NotChecked
@@ -19,10 +20,11 @@ from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.model.units import format_share, format_time
 
 NO_OPS = NotChecked("The run has no timed HLO ops.")
+SMALL_OPS = NotChecked("The time is spread over many small ops. The Ops view sums them.")
 FORMATTING = r"^(data formatting|copy|transpose|reshape|bitcast)$"
 REMATERIALISED = r"rematted_computation|\.remat\d*(\.|$)"
 _OVERVIEW_OPS = 10  # whose modules the overview parses anyway
-_MOST_LABELLED = 200
+_LEAST_LABELLED_SHARE = 0.005
 _LONGEST_NAME, _LONGEST_SCOPE = 48, 100
 _PLUMBING = re.compile(r"(p?jit|vmap)\(.*\)|while|body")
 
@@ -68,6 +70,7 @@ class OpCosts:
     ops: pa.Table  # the costliest first
     share: Floats  # of a step or, without steps, of the time that ops ran
     step_ps: int | None
+    labelled: bool  # most of the time is in ops whose category and scope were looked up
 
     def matching(self, column: str, pattern: str) -> Mask:
         return names.matches(self.ops[column], pattern)
@@ -80,10 +83,12 @@ class OpCosts:
         return f"{format_share(share)} of {whole}"
 
     def evidence(self, label: str, lost: Floats, culprit: Culprit) -> list[Evidence]:
+        share, count = float(lost.sum()), int(np.count_nonzero(lost))
+        worst = Evidence("The worst, over all layers", culprit.share, "share")
         return [
-            Evidence(label, float(lost.sum()), "share"),
-            Evidence("Ops", int(np.count_nonzero(lost)), "count"),
-            Evidence("The worst, over all layers", culprit.share, "share"),
+            Evidence(label, share, "share"),
+            Evidence("Ops", count, "count"),
+            *([worst] if culprit.share < 0.99 * share else []),
         ]
 
     def culprit(self, lost: Floats) -> Culprit | None:
@@ -106,22 +111,33 @@ def op_costs(profile: Profile) -> OpCosts | None:
     if not len(ops):
         return None
     busy_ps, steps = totals(profile).busy_ps, step_time(profile)
+    step_ps, complete = steps.median_ps if steps else None, True
     if hardware_of(profile) != "TPU":
-        ops = _with_top_labelled(profile, ops)
+        ops, complete = _labelled(profile, ops)
     if not busy_ps:
         share = np.nan_to_num(floats(ops, "reported_time_share"))
-        return OpCosts(ops, share, steps and steps.median_ps) if share.any() else None
+        return OpCosts(ops, share, step_ps, complete) if share.any() else None
     share = np.nan_to_num(floats(ops, "self_ps")) / busy_ps
     if steps is not None:
         # Infeed is an op, but the steps count it as input.
         others = 1 - min(float(share[names.matches(ops["category"], "infeed")].sum()), 0.99)
         share = share / others * (steps.share("compute", "collectives", "copies") or 0)
-    return OpCosts(ops, share, steps and steps.median_ps)
+    return OpCosts(ops, share, step_ps, complete)
 
 
-def _with_top_labelled(profile: Profile, ops: pa.Table) -> pa.Table:
-    """Off a TPU, an op's category and scope are in its module's HLO, which is slow to parse."""
-    top = ops.slice(0, _MOST_LABELLED)
+def _labelled(profile: Profile, ops: pa.Table) -> tuple[pa.Table, bool]:
+    """Off a TPU, an op's category and scope are in its module's HLO, which is slow to read.
+
+    This reads no more of it than the overview does: all if there are peaks to compare costs with,
+    and else the modules of the top ops.
+    """
+    limits = peaks(profile)
+    if limits.flops_per_second or limits.hbm_bytes_per_second:
+        return labelled_ops(profile), True
+    time = np.nan_to_num(floats(ops, "self_ps"))
+    top = ops.slice(0, int((time >= _LEAST_LABELLED_SHARE * time.sum()).sum()))
     parsed = pc.is_in(top["module"], value_set=top["module"].slice(0, _OVERVIEW_OPS).unique())
     labelled = from_hlo.with_labels(profile, top.filter(parsed))
-    return pa.concat_tables([labelled, top.filter(pc.invert(parsed)), ops.slice(_MOST_LABELLED)])
+    pieces = [labelled, top.filter(pc.invert(parsed)), ops.slice(len(top))]
+    most = 2 * np.nansum(floats(labelled, "self_ps")) >= time.sum()
+    return pa.concat_tables(pieces), bool(most) or len(top) == len(ops)

@@ -23,6 +23,7 @@ TRIMMED_SHARE_ON_CPU = 0.20
 
 MANY_LAUNCHES = 10  # per step
 MANY_READS = 4  # per step
+MANY_READS_IN_A_ROW = 20  # on a CPU, with no launch between them
 LAUNCHES_PER_READ = 10  # with more, launching is the cost rather than reading
 # Without step markers, each tiny program may be taken for a step.
 MANY_IN_ALL = 500

@@ -13,7 +13,7 @@ from tb_tpu_profile.findings.waiting import Waits, device_noun, worst_host
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.units import counted, format_share, format_time
 
-_DEVICE_BOUND_SHARE = 0.75
+_DEVICE_BOUND_SHARE = 0.7
 _SORTS_NAMED = 3
 _LEAST_SORT_SHARE = 0.02
 # Rules whose passing says something even about a run without steps.
@@ -47,7 +47,7 @@ def _what_limits(profile: Profile, steps: StepTime) -> str:
         share = format_share(busy)
         return f"No check found anything to fix; the {device} computes for {share} of {step}."
     limit = "Compute" if hardware == "CPU" else f"The {device} itself"
-    subject = "it runs" if hardware == "CPU" else "it is busy"
+    subject = "its ops run" if hardware == "CPU" else "it is busy"
     sorts = _main_sorts(profile) if hardware != "CPU" else ""
     return f"{limit} limits this job: {subject} for {format_share(busy)} of {step}{sorts}."
 
@@ -59,6 +59,11 @@ def _main_sorts(profile: Profile) -> str:
         return ""
     category = costs.ops["category"]
     stem = pc.replace_substring_regex(costs.ops["name"], r"^(.+?)(\.\d+.*)?$", r"`\1`")
+    # A kernel's own name may be a code for its tile sizes; the function that wraps it says more.
+    wrapper = pc.extract_regex(costs.ops["scope"], r"/jit\((?P<name>\w+)\)/[^/]+/pallas_call$")
+    stem = pc.coalesce(
+        pc.binary_join_element_wise("`", pc.struct_field(wrapper, "name"), "`", ""), stem
+    )
     sort = pc.if_else(pc.match_substring(category, "custom-call").fill_null(True), stem, category)
     sort = pc.replace_substring_regex(
         sort, r"^(convolution|dot)( fusion)?$", "matmul or convolution"

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-STEPS = 12
+STEPS = 10
 SLOW_STEP = 7
 WIDTH = 384
 
@@ -47,16 +47,16 @@ def one_step_seconds():
     return float(np.median(times[1:]))
 
 
-STEP_SECONDS = one_step_seconds()
+PAUSE_SECONDS = max(10 * one_step_seconds(), 0.05)
 
 
 def fetch_shard(step):
-    time.sleep(5 * STEP_SECONDS)
+    time.sleep(PAUSE_SECONDS)
     return BATCH
 
 
 def augment(step):
-    until = time.perf_counter() + 5 * STEP_SECONDS
+    until = time.perf_counter() + PAUSE_SECONDS
     while time.perf_counter() < until:
         np.sort(np.random.default_rng(0).normal(size=50_000))
     return jnp.asarray(np.ones(BATCH.shape, np.float32))
@@ -71,12 +71,12 @@ def annotated(name, function):
 
 
 def new_shape(step):
-    return np.ones((next(NEW_SIZES), WIDTH), np.float32)
+    return np.ones((next(NEW_SIZES), 16), np.float32)
 
 
 def save_checkpoint(weights):
     jax.device_get(weights)
-    time.sleep(30 * STEP_SECONDS)
+    time.sleep(6 * PAUSE_SECONDS)
 
 
 def run_evaluation(weights):
@@ -96,7 +96,16 @@ def read_loss(step, weights, value):
 
 
 def log_rows(step, weights, value):
-    return [float(weights[0][row % WIDTH, 0]) for row in range(int(STEP_SECONDS * 40_000))]
+    return [float(evaluate(*TINY)) for _ in range(100)]
+
+
+def log_metrics(step, weights, value):
+    value.block_until_ready()
+    time.sleep(PAUSE_SECONDS)
+
+
+def queue_evaluation(weights):
+    return [evaluate(weights, BATCH) for _ in range(120)]
 
 
 def eager_step(weights, batch):
@@ -115,7 +124,7 @@ def training(load=lambda step: BATCH, after=(), marks=True, outside=False, pytho
         step_function, weights = model.get("step", train_step), model.get("weights", WEIGHTS)
         # Compiles what the capture will run, bar the shapes that are new in it.
         warm = step_function(weights, load(-1))
-        jax.block_until_ready([warm, evaluate(WEIGHTS, BATCH), WEIGHTS[0][0, 0]])
+        jax.block_until_ready([warm, evaluate(WEIGHTS, BATCH), evaluate(*TINY)])
         if model.get("cold"):
             jax.clear_caches()
         options = jax.profiler.ProfileOptions()
@@ -132,8 +141,8 @@ def training(load=lambda step: BATCH, after=(), marks=True, outside=False, pytho
     return run
 
 
-def _tiny(**options):
-    return training(lambda step: TINY[1], weights=TINY[0], steps=200, **options)
+def _tiny(steps=200, load=lambda step: TINY[1], **options):
+    return training(load, weights=TINY[0], steps=steps, **options)
 
 
 JOBS = {
@@ -153,17 +162,21 @@ JOBS = {
     "input-function-unmarked": training(fetch_shard, marks=False),
     "input-numpy": training(augment, [block], outside=True),
     "input-unnamed": training(fetch_shard, [block], python=False),
-    "recompiling": training(new_shape, [block], steps=6),
-    "recompiling-unmarked": training(new_shape, marks=False, steps=6),
-    "recompiling-untraced": training(new_shape, python=False, steps=6),
+    "recompiling": _tiny(6, new_shape, after=[block]),
+    "recompiling-unmarked": _tiny(6, new_shape, marks=False, python=False),
+    "recompiling-once": _tiny(
+        STEPS, lambda step: new_shape(step) if step == SLOW_STEP else TINY[1]
+    ),
     "checkpoint-annotated": training(after=[block, once(annotated("save", save_checkpoint))]),
     "checkpoint-function": training(after=[once(save_checkpoint)]),
     "checkpoint-unmarked": training(after=[block, once(save_checkpoint)], marks=False),
     "evaluation": training(after=[block, once(run_evaluation)]),
+    "evaluation-queued": training(after=[once(annotated("validate", queue_evaluation))]),
+    "logging": training(after=[log_metrics]),
     "eager": training(step=eager_step, steps=6),
     "eager-unmarked": training(step=eager_step, marks=False, python=False, steps=6),
-    "reads": training(after=[log_rows], steps=6),
-    "reads-untraced": training(after=[log_rows], python=False, steps=6),
+    "reads": _tiny(6, after=[log_rows]),
+    "reads-untraced": _tiny(6, after=[log_rows], python=False),
 }
 
 if __name__ == "__main__":

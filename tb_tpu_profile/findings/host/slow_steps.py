@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tb_tpu_profile.analyses.intervals import NOTHING, Intervals, containing, covered
+from tb_tpu_profile.analyses.intervals import NOTHING, Intervals, covered
 from tb_tpu_profile.analyses.steps import exclusions
 from tb_tpu_profile.findings import thresholds
 from tb_tpu_profile.findings.host import names
@@ -13,7 +13,7 @@ from tb_tpu_profile.findings.host.compiles import compiles_of
 from tb_tpu_profile.findings.host.stepping import Stepping, shared_by, stepping, without
 from tb_tpu_profile.findings.host.thread import MainThread, count_within, main_thread, part
 from tb_tpu_profile.findings.host.waits import main_launches
-from tb_tpu_profile.model.columns import Ints, table_of_rows
+from tb_tpu_profile.model.columns import table_of_rows
 from tb_tpu_profile.model.profile import Host, summary
 
 SLOW_STEPS = pa.schema(
@@ -62,16 +62,15 @@ def slow_steps(host: Host) -> pa.Table:
     return table_of_rows(SLOW_STEPS, rows)
 
 
-def _is_rare(starts: Ints, steps: Stepping) -> bool:
-    return 2 * len(np.unique(containing(steps.windows, starts))) <= len(steps.counted)
-
-
 def _cause(
     thread: MainThread, steps: Stepping, at: int, excess_ps: int, recompiling: Intervals
 ) -> dict[str, Any]:
     window, least = part(steps.windows, slice(at, at + 1)), _OF_THE_EXCESS * excess_ps
     programs = _extra_programs(steps, window, least)
-    runs = count_within(steps.work.start, steps.windows)
+    usual = (
+        slice(None) if steps.main_program is None else steps.programs.identity == steps.main_program
+    )
+    runs = count_within(steps.work.start[usual], steps.windows)
     ran_more = runs[at] > thresholds.OUTLIER_OVER_MEDIAN * np.median(runs)
     idle = without(shared_by(window, steps.idle), recompiling)
     # A host that is ahead spends whole steps waiting, which is no cause unless it added work.
@@ -109,7 +108,7 @@ def _is_extra(thread: MainThread, spans: Intervals, steps: Stepping) -> bool:
         return True
     if thread.markers is not None:
         return 2 * len(np.unique(thread.markers.at(spans.start))) <= len(thread.markers)
-    return len(spans.start) > 2 * len(steps.counted) and _is_rare(spans.start, steps)
+    return len(spans.start) > 2 * len(steps.counted) and steps.is_rare(spans.start)
 
 
 def _extra_programs(steps: Stepping, window: Intervals, least_ps: float) -> list[str]:
@@ -122,7 +121,7 @@ def _extra_programs(steps: Stepping, window: Intervals, least_ps: float) -> list
     rare = [
         program
         for program in np.argsort(-time)[: min(np.count_nonzero(time), 10)].tolist()
-        if _is_rare(work.start[runs.identity == program], steps)
+        if steps.is_rare(work.start[runs.identity == program])
     ]
     own = part(part(work, here), np.isin(runs.identity[here], rare))
     if not rare or own.end.max() - own.start[0] < least_ps or 10 * own.total < least_ps:

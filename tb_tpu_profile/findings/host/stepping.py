@@ -1,12 +1,13 @@
 """The steps of one of a host's devices, and when that device had no work, on the host's clock."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.intervals import Intervals, gaps, spans_of, union
+from tb_tpu_profile.analyses.intervals import Intervals, containing, gaps, spans_of, union
 from tb_tpu_profile.analyses.steps.activities import (
     Activity,
     Device,
@@ -18,7 +19,7 @@ from tb_tpu_profile.analyses.steps.activities import (
 from tb_tpu_profile.analyses.steps.merging import of_main_devices
 from tb_tpu_profile.analyses.steps.runs import NO_RUNS, Runs, cpu_programs, runs_on
 from tb_tpu_profile.analyses.steps.summaries import devices, steps
-from tb_tpu_profile.model.columns import Mask, to_numpy
+from tb_tpu_profile.model.columns import Ints, Mask, to_numpy
 from tb_tpu_profile.model.profile import Host, remembered
 from tb_tpu_profile.model.recording import Recording
 
@@ -27,11 +28,13 @@ _ALL_TIME = (-(2**62), 2**62)
 
 def without(spans: Intervals, *others: Intervals) -> Intervals:
     """The instants of a `union` that are in none of the others."""
+    if not len(spans.start) or not any(len(other.start) for other in others):
+        return spans
     return gaps(union(gaps(spans, *_ALL_TIME), *others), *_ALL_TIME)
 
 
 def shared_by(first: Intervals, second: Intervals) -> Intervals:
-    return without(first, gaps(second, *_ALL_TIME))
+    return without(first, gaps(second, *_ALL_TIME)) if len(second.start) else second
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,26 @@ class Stepping:
     idle: Intervals
     programs: Runs  # none if the file has only kernels or ops
     work: Intervals  # each program run or, without those, each kernel or op
+
+    def is_rare(self, times: Ints) -> bool:
+        """Whether these times fall in no more than half of the steps."""
+        return 2 * len(np.unique(containing(self.windows, times))) <= len(self.counted)
+
+    @cached_property
+    def main_program(self) -> int | None:
+        """Of those that most steps run, the one that takes most time."""
+        identity = self.programs.identity
+        costliest = (
+            np.argsort(-np.bincount(identity, self.work.end - self.work.start))
+            if len(identity)
+            else identity
+        )
+        usual = (
+            at
+            for at in costliest[:10].tolist()
+            if not self.is_rare(self.work.start[identity == at])
+        )
+        return next(usual, None)
 
 
 @remembered

@@ -13,6 +13,7 @@ from tb_tpu_profile.model.columns import Ints, Mask, Rows, to_numpy
 from tb_tpu_profile.model.profile import Host, remembered
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.tracks import Track
+from tb_tpu_profile.native import _nesting
 
 _NOT_THE_USERS = "|".join((names.LAUNCH, names.READ, names.BLOCK, names.PROFILER))
 _MOST_NAMES = 60  # that are looked at one by one
@@ -39,6 +40,7 @@ class MainThread:
         # Every thread's, since an executor or a backward pass may launch from threads of its own.
         self.launches = union(spans_of(recording, launches))
         self.markers = markers_of(host)
+        self._times: dict[str, Intervals] = {}
         calls = launches[recording.kinds_matching("^Pjit|^Eager")[recording.kind[launches]]]
         marking = self.markers.step_of.events if self.markers else launches[:0]
         driving = next((rows for rows in (marking, calls, launches) if len(rows)), launches)
@@ -52,17 +54,23 @@ class MainThread:
         self.name, self._names = name_of_kind[kind], encoded.dictionary
         self.names: list[str] = self._names.to_pylist()
         self._foreign = self.matching(_NOT_THE_USERS).copy()
-        self._foreign[name_of_kind[used[launching[used]]]] = True
+        # Small programs run on the calling thread.
+        runtimes = launching | recording.kinds_with("hlo_op")
+        self._foreign[name_of_kind[used[runtimes[used]]]] = True
         self._foreign[name_of_kind[np.intersect1d(used, recording.kind[marking])]] = True
 
     def matching(self, pattern: str) -> Mask:
         return to_numpy(pc.match_substring_regex(self._names, pattern))
 
     def rows_of(self, marked: Mask) -> Ints:
-        return np.flatnonzero(marked[self.name]) if marked.any() else np.empty(0, np.int64)
+        if not marked.any():
+            return np.empty(0, np.int64)
+        return _nesting.rows_of_kinds(self.name, marked.view(np.uint8))
 
     def time_in(self, pattern: str) -> Intervals:
-        return union(part(self.spans, self.rows_of(self.matching(pattern))))
+        if pattern not in self._times:
+            self._times[pattern] = union(part(self.spans, self.rows_of(self.matching(pattern))))
+        return self._times[pattern]
 
     def longest_name(self, pattern: str) -> str:
         return self.names[int(np.argmax(self._total_ps * self.matching(pattern)))]
@@ -111,8 +119,8 @@ class MainThread:
 
     def around(self, target: Intervals) -> list[str]:
         """The user's names for the code in which most of a `union` lies."""
-        chain = list(self.spans_over(target, target.total / 2))
-        return [name for name in names.telling(chain) if not names.is_library(name)]
+        chain = names.telling(list(self.spans_over(target, target.total / 2)))
+        return [name for name in chain if not names.is_library(name)]
 
 
 def _rows_of_thread(recording: Recording, driving: Rows) -> Ints | slice:

@@ -149,16 +149,20 @@ class _Waits:
             "programs": _frequent_programs(steps),
             "has_frames": bool(thread.matching(r"^\$").any()),
         }
-        mostly_busy = row["busy_ps"] > (1 - thresholds.WAIT_SHARE) * step_ps
         for cause in CAUSES:
             row[f"{cause}_ps"] = round(self._usual(self.times[cause]))
             at = int(np.argmin(np.abs(self.times[cause] - row[f"{cause}_ps"])))
             row[f"{cause}_spot"] = {
-                "chain": [] if mostly_busy else self._chain(cause),
+                "chain": self._chain(cause) if self._is_worth_naming(cause, row) else [],
                 "start_ps": int(windows.start[at]),
                 "end_ps": int(windows.end[at]),
             }
         return row
+
+    def _is_worth_naming(self, cause: str, row: dict[str, Any]) -> bool:
+        # A read takes no idle time itself, but causes that which follows it.
+        lost = row["step_ps"] - row["busy_ps"] if cause in ("read", "block") else row[f"{cause}_ps"]
+        return bool(lost >= _WORTH_NAMING * row["step_ps"])
 
     def _chain(self, cause: str) -> list[str]:
         if cause not in ("input", "work"):
@@ -192,10 +196,9 @@ def _frequent_programs(steps: Stepping) -> list[str]:
 
 def main_launches(thread: MainThread, steps: Stepping) -> Ints:
     """When the host called the program that takes most of the device's time."""
-    runs = steps.programs
-    if len(runs.rows):
-        main = int(np.bincount(runs.identity, runs.spans.end - runs.spans.start).argmax())
-        if len((calls := thread.calls_of([runs.names[main]])).start):
+    if (main := steps.main_program) is not None:
+        calls = thread.calls_of([steps.programs.names[main]])
+        if len(calls.start):
             return calls.start
     return thread.launches.start
 

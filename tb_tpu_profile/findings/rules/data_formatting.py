@@ -3,7 +3,7 @@
 from tb_tpu_profile.analyses.ops.tables import hardware_of
 from tb_tpu_profile.findings import thresholds
 from tb_tpu_profile.findings.finding import Finding, NotChecked, Outcome, Passed
-from tb_tpu_profile.findings.op_costs import FORMATTING, NO_OPS, op_costs
+from tb_tpu_profile.findings.op_costs import FORMATTING, NO_OPS, SMALL_OPS, op_costs
 from tb_tpu_profile.model.profile import Profile
 
 _REMEDY = (
@@ -16,13 +16,13 @@ _REMEDY = (
 def check(profile: Profile) -> Outcome:
     if (costs := op_costs(profile)) is None:
         return NO_OPS
-    if costs.ops["category"].null_count == len(costs.ops):
+    if costs.labelled and costs.ops["category"].null_count == len(costs.ops):
         return NotChecked("The run has no HLO to tell what its ops do.")
     lost = costs.share * costs.matching("category", FORMATTING)
     share = float(lost.sum())
     summary = f"Layout copies, transposes and reshapes take {costs.amount(share)}"
     if share < thresholds.FORMATTING_SHARE or (culprit := costs.culprit(lost)) is None:
-        return Passed(f"{summary}.")
+        return Passed(f"{summary}.") if costs.labelled else SMALL_OPS
     return [
         Finding(
             "data-formatting",

@@ -41,14 +41,17 @@ def _severity(waits: Waits, causes: tuple[str, ...]) -> Severity | None:
     share = waits.share(*causes)
     if not waits.on_cpu:
         return thresholds.severity_of(share) if waits.matters(*causes) else None
-    many = waits.is_many("launches", thresholds.MANY_READS)
-    if _is_frequent(waits) and (
-        waits.matters(*causes) or (many and share >= thresholds.CRITICAL_SHARE)
-    ):
+    # A few reads in a row, of a step's metrics say, are one wait.
+    in_turns = waits.is_many("launches", thresholds.MANY_READS)
+    grave = share >= thresholds.CRITICAL_SHARE
+    costly = (in_turns and (grave or waits.matters(*causes))) or (
+        grave and waits.matters(*causes) and waits.row["reads"] >= thresholds.MANY_READS_IN_A_ROW
+    )
+    if costly and _is_frequent(waits):
         return thresholds.severity_of(share)
     # A small job on a CPU is idle for most of a step that it reads, and is none the worse for it.
     eager = waits.is_many("launches", thresholds.MANY_LAUNCHES)
-    return "info" if share >= thresholds.CRITICAL_SHARE and not eager else None
+    return "info" if grave and not eager else None
 
 
 def _from_trace(profile: Profile) -> Outcome:

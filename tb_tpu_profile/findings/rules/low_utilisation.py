@@ -35,9 +35,7 @@ def check(profile: Profile) -> Outcome:
     on_tpu = hardware_of(profile) == "TPU"
     ops = rated(costs.ops, limits) if on_tpu else rated_ops(profile, limits)
     time = floats(ops, "self_ps")
-    # Off a TPU the ops are in another order.
-    scale = costs.share.sum() / max(np.nansum(time), 1)
-    costs = replace(costs, ops=ops, share=np.nan_to_num(time) * scale)
+    costs = replace(costs, ops=ops)
     reached = floats(ops, "roofline_ps") / np.where(time > 0, time, np.nan)
     judged = (reached > 0) & ~names.matches(ops["category"], FORMATTING)
     if not judged.any():

@@ -3,7 +3,7 @@
 from tb_tpu_profile.analyses.ops.tables import hardware_of
 from tb_tpu_profile.findings import thresholds
 from tb_tpu_profile.findings.finding import Evidence, Finding, NotChecked, Outcome, Passed
-from tb_tpu_profile.findings.op_costs import NO_OPS, REMATERIALISED, op_costs
+from tb_tpu_profile.findings.op_costs import NO_OPS, REMATERIALISED, SMALL_OPS, op_costs
 from tb_tpu_profile.findings.rules.memory_pressure import fullest_share
 from tb_tpu_profile.model.profile import Profile
 
@@ -18,13 +18,13 @@ def check(profile: Profile) -> Outcome:
     if (costs := op_costs(profile)) is None:
         return NO_OPS
     again = costs.matching("scope", REMATERIALISED) | costs.matching("name", REMATERIALISED)
-    if not again.any() and costs.ops["scope"].null_count == len(costs.ops):
+    if costs.labelled and not again.any() and costs.ops["scope"].null_count == len(costs.ops):
         return NotChecked("No op has a scope to tell whether it recomputes.")
     lost = costs.share * again
     share = float(lost.sum())
     summary = f"Recomputing values takes {costs.amount(share)}"
     if share < thresholds.REMATERIALISATION_SHARE or (culprit := costs.culprit(lost)) is None:
-        return Passed(f"{summary}.")
+        return Passed(f"{summary}.") if costs.labelled else SMALL_OPS
     full = fullest_share(profile)
     # It is mostly chosen on purpose, and with no memory to spare it is the price of fitting at all.
     minor = (

@@ -1,0 +1,49 @@
+"""A real TensorFlow job fed by tf.data, healthy or starved.
+
+python tensorflow_jobs.py FOLDER
+"""
+
+import contextlib
+import sys
+import time
+from pathlib import Path
+
+import tensorflow as tf
+
+weights = tf.Variable(tf.fill((512, 512), 0.01))
+
+
+@tf.function
+def train_step(batch):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean(tf.tanh(tf.tanh(batch @ weights) @ weights) ** 2)
+    weights.assign_sub(0.01 * tape.gradient(loss, weights))
+
+
+def record(folder, dataset, marks=True):
+    batches = iter(dataset)
+    train_step(next(batches))
+    with tf.profiler.experimental.Profile(str(folder)):
+        for step in range(6):
+            trace = tf.profiler.experimental.Trace
+            with trace("train", step_num=step, _r=1) if marks else contextlib.nullcontext():
+                train_step(next(batches))
+
+
+def main(folder):
+    ready = tf.data.Dataset.from_tensors(tf.ones((512, 512))).repeat()
+    record(folder / "healthy", ready.prefetch(2))
+    start = time.perf_counter()
+    train_step(tf.ones((512, 512)))
+    pause = max(8 * (time.perf_counter() - start), 0.1)
+
+    def decode(batch):
+        tf.numpy_function(lambda: time.sleep(pause), [], [])
+        return batch
+
+    record(folder / "starved", ready.map(decode))
+    record(folder / "starved-unmarked", ready.map(decode).prefetch(1), marks=False)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

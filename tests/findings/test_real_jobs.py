@@ -1,0 +1,97 @@
+"""Faults planted in real JAX and TensorFlow jobs, recorded on this machine's CPU."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tb_tpu_profile
+
+FAULTS = {
+    "input-annotated": ("input-bound", ["read_shards", "fetch_shard"]),
+    "input-annotated-outside": ("input-bound", ["my_pipeline"]),
+    "input-annotated-untraced": ("input-bound", ["tokenize"]),
+    "input-function": ("input-bound", ["fetch_shard", "jax_jobs.py:"]),
+    "input-function-unmarked": ("input-bound", ["fetch_shard"]),
+    "input-numpy": ("input-bound", ["augment"]),
+    "input-unnamed": ("idle-device", ["does not name"]),
+    "logging": ("idle-device", ["log_metrics"]),
+    "recompiling": ("recompilation", ["train_step", "6 times"]),
+    "recompiling-unmarked": ("recompilation", ["train_step"]),
+    "recompiling-once": ("recompilation", ["train_step", "step 7"]),
+    "checkpoint-annotated": ("step-outlier", ["save", "step 7"]),
+    "checkpoint-function": ("step-outlier", ["save_checkpoint", "step 7"]),
+    "checkpoint-unmarked": ("step-outlier", ["save_checkpoint", "step 7"]),
+    "evaluation": ("step-outlier", ["run_evaluation", "step 7"]),
+    "evaluation-queued": ("step-outlier", ["validate", "jit_loss", "step 7"]),
+    "eager": ("dispatch-bound", ["eager_step", "tanh"]),
+    "eager-unmarked": ("dispatch-bound", ["tanh"]),
+    "reads": ("host-sync", ["log_rows", "100 times"]),
+    "reads-untraced": ("host-sync", ["100 times"]),
+}
+HEALTHY = [
+    "healthy",
+    "healthy-unmarked",
+    "healthy-blocking",
+    "healthy-reads-loss",
+    "healthy-untraced",
+    "healthy-loader",
+    "healthy-cold",
+    "healthy-tiny",
+    "healthy-tiny-unmarked",
+]
+
+
+def record(script, folder):
+    command = [sys.executable, Path(__file__).with_name(script), folder]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr[-2000:]
+    return lambda job: tb_tpu_profile.open_run(folder / job).view("overview")
+
+
+@pytest.fixture(scope="module")
+def jax_overview(tmp_path_factory):
+    return record("jax_jobs.py", tmp_path_factory.mktemp("jax"))
+
+
+@pytest.fixture(scope="module")
+def tensorflow_overview(tmp_path_factory):
+    return record("tensorflow_jobs.py", tmp_path_factory.mktemp("tensorflow"))
+
+
+def assert_first(overview, rule, words):
+    first = overview["findings"][0]
+    assert (first["rule"], first["summary"]) == (rule, overview["verdict"])
+    assert first["severity"] != "info" and first["recoverable_ps"] > 0
+    assert all(word in f"{first['subject']} {first['summary']}" for word in words), first
+    assert not overview["failed_checks"]
+
+
+def assert_no_warning(overview):
+    assert [f["summary"] for f in overview["findings"] if f["severity"] != "info"] == []
+    assert "input-bound" in [check["rule"] for check in overview["passed"]]
+    assert not overview["failed_checks"]
+
+
+@pytest.mark.parametrize("job", FAULTS)
+def test_a_jax_fault_comes_first(jax_overview, job):
+    assert_first(jax_overview(job), *FAULTS[job])
+
+
+@pytest.mark.parametrize("job", HEALTHY)
+def test_a_healthy_jax_job_gets_no_warning(jax_overview, job):
+    assert_no_warning(jax_overview(job))
+
+
+def test_reading_is_not_reported_as_dispatch_too(jax_overview):
+    assert "dispatch-bound" not in [f["rule"] for f in jax_overview("reads")["findings"]]
+
+
+@pytest.mark.parametrize("job", ["starved", "starved-unmarked"])
+def test_the_slow_stage_of_tf_data_is_named(tensorflow_overview, job):
+    assert_first(tensorflow_overview(job), "input-bound", ["Map"])
+
+
+def test_a_healthy_tensorflow_job_gets_no_warning(tensorflow_overview):
+    assert_no_warning(tensorflow_overview("healthy"))

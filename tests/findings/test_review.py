@@ -1,0 +1,146 @@
+"""Findings from other sources than a trace of steps, and how the rules are run and shown."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tb_tpu_profile
+from tb_tpu_profile.analyses.intervals import Intervals, union
+from tb_tpu_profile.findings.host import names
+from tb_tpu_profile.findings.host.stepping import shared_by, without
+from tb_tpu_profile.findings.ranking import review
+from tb_tpu_profile.findings.registry import RULES
+from tb_tpu_profile.findings.rules import padding
+from tb_tpu_profile.store.opening import open_profile
+from tests.support.command import run_command
+from tests.support.hlo import MIB, Allocator
+from tests.support.shared import FIXTURES
+from tests.support.tpu_training import Training
+from tests.support.xla_metrics import save_reports, training
+from tests.support.xspace import MS
+
+
+def overview_of(folder):
+    return tb_tpu_profile.open_run(folder).view("overview")
+
+
+def rules_in(overview, key="findings"):
+    return [entry["rule"] for entry in overview[key]]
+
+
+@pytest.mark.parametrize(
+    ("fault", "rules", "subject"),
+    [
+        ({}, [], None),
+        ({"compiles": 1}, ["recompilation"], "CompileTime"),
+        ({"nonzero": 2}, ["cpu-fallback"], "aten::nonzero"),
+        ({"reads": 3}, ["host-sync"], "aten::_local_scalar_dense"),
+        ({"epochs": 1, "steps": 5, "nonzero": 2}, [], None),
+    ],
+)
+def test_metrics_feed_the_rules_and_agree_with_their_view(tmp_path, fault, rules, subject):
+    run = tb_tpu_profile.open_run(save_reports(tmp_path, training(**fault)))
+    overview = run.view("overview")
+    assert rules_in(overview) == rules
+    assert [finding["subject"] for finding in overview["findings"]] == [subject] * len(rules)
+    if rules:
+        assert overview["verdict"].replace("`", "") == run.view("metrics")["verdict"]
+    else:
+        assert "cpu-fallback" in rules_in(overview, "not_checked" if fault else "passed")
+
+
+def test_a_nan_is_a_finding_with_the_tensor_as_its_subject():
+    first = overview_of(FIXTURES / "tensor_tracer/summary")["findings"][0]
+    assert (first["rule"], first["subject"]) == ("non-finite-tensor", "attention/scale:0")
+    assert (first["severity"], first["link"]["step"]) == ("critical", 6)
+
+
+@pytest.mark.parametrize(("used", "key"), [(97, "findings"), (60, "passed")])
+def test_memory_pressure(tmp_path, used, key):
+    space = Training().spaces()["worker-0"]
+    allocator = Allocator(space.planes["/host:CPU"].line("allocator"), "TPU_0_bfc", 100 * MIB)
+    allocator.allocate(1, used * MIB, "logits")
+    (entry,) = [e for e in overview_of(space.save(tmp_path))[key] if e["rule"] == "memory-pressure"]
+    assert f"{used}% of its 100 MiB" in entry["summary"]
+
+
+def test_a_device_that_dropped_events_is_not_called_idle(tmp_path):
+    space = Training(pauses=dict.fromkeys(range(8), ("logging", 20 * MS))).spaces()["worker-0"]
+    space.planes["/device:TPU:0"].line("XLA TraceMe").event("Trace Buffers Dropped", MS, 90 * MS)
+    assert rules_in(overview_of(space.save(tmp_path))) == ["poor-capture"]
+
+
+def test_each_rule_is_accounted_for_once(tmp_path):
+    overview = overview_of(Training(offload_ps=9 * MS).save(tmp_path))
+    listed = [
+        rule for key in ("findings", "passed", "not_checked") for rule in rules_in(overview, key)
+    ]
+    assert sorted(listed) == sorted(rule.id for rule in RULES)
+    assert {"cpu-fallback", "memory-pressure"} <= set(rules_in(overview, "not_checked"))
+
+
+def test_a_rule_that_fails_is_reported_and_the_others_still_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(padding, "check", lambda profile: 1 / 0)
+    healthy = overview_of(Training().save(tmp_path / "healthy"))
+    assert rules_in(healthy, "failed_checks") == ["padding"]
+    assert "1 check failed to run" in healthy["verdict"]
+    assert rules_in(overview_of(Training(load_ps=20 * MS).save(tmp_path))) == ["input-bound"]
+
+
+def test_a_reopened_run_is_reviewed_without_its_events(tmp_path, monkeypatch):
+    folder = Training(hosts=2, load_ps=20 * MS, pauses={4: ("save", 90 * MS)}).save(tmp_path)
+    first = review(open_profile(folder)).findings
+    assert {finding.rule for finding in first} == {"input-bound", "step-outlier"}
+    reopened = open_profile(folder)
+    unread = property(lambda host: pytest.fail("the events were read"))
+    monkeypatch.setattr(type(reopened.hosts[0]), "recording", unread)
+    assert review(reopened).findings == first
+
+
+def test_the_terminal_shows_the_verdict_first_and_names_as_text(tmp_path):
+    folder = Training(loader="[bold]load\x1b[2J", load_ps=20 * MS).save(tmp_path)
+    shown = run_command("show", "overview", folder).stdout
+    assert shown.startswith("The TPU waits for input")
+    assert "[bold]load" in shown and "\x1b" not in shown
+    assert all(part in shown for part in ("1. input-bound (critical)", "Step time", "Top ops"))
+
+
+def test_the_manual_lists_every_rule():
+    page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
+    assert {rule.id for rule in RULES} <= set(re.findall(r"^\| `([\w-]+)` \|", page, re.MULTILINE))
+
+
+@pytest.mark.parametrize(
+    ("chain", "loads"),
+    [
+        (["$train.py:9 getNextBatch"], True),
+        (["$queue.py:154 get"], True),
+        (["$dataset.py:40 __call__"], True),
+        (["load_eval_batch"], True),
+        (["upload_results"], False),
+        (["log_metrics", "$util.py:3 read_config"], False),
+        (["$time sleep"], False),
+        (["$train.py:9 spread"], None),
+    ],
+)
+def test_what_a_name_says_about_loading(chain, loads):
+    assert names.is_loading(chain) is loads
+
+
+def as_set(spans):
+    return {instant for start, end in zip(*spans, strict=True) for instant in range(start, end)}
+
+
+SPANS = st.lists(st.tuples(st.integers(0, 40), st.integers(0, 8)), max_size=6).map(
+    lambda pairs: union(Intervals(*np.array(pairs, np.int64).reshape(-1, 2).cumsum(axis=1).T))
+)
+
+
+@given(SPANS, SPANS, SPANS)
+def test_interval_arithmetic_agrees_with_sets(first, second, third):
+    assert as_set(without(first, second, third)) == as_set(first) - as_set(second) - as_set(third)
+    assert as_set(shared_by(first, second)) == as_set(first) & as_set(second)
