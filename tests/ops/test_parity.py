@@ -1,4 +1,4 @@
-"""The op routes against XProf, cell by cell. docs/views/ops.md lists what is left out here."""
+"""The op routes against XProf, cell by cell. docs/xprof.md lists what is left out here."""
 
 import importlib
 import math
