@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds the sdist from the tracked files, installs it without Node into an empty environment
+# Builds the sdist from a clean copy, installs it without Node into an empty environment
 # outside the checkout, and runs it there. $1 is the development environment's bin folder.
 set -eu
 bin=$(cd "$1" && pwd)
@@ -7,7 +7,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 mkdir "$work/source" "$work/no-node"
-git ls-files -z | xargs -0 tar cf - | tar xf - -C "$work/source"
+git ls-files -z --cached --others --exclude-standard | xargs -0 tar cf - | tar xf - -C "$work/source"
 ln -s "$PWD/node_modules" "$work/source/node_modules"
 cd "$work"
 "$bin/python" -m build --sdist --no-isolation --outdir dist source >build.log 2>&1 || { cat build.log; exit 1; }

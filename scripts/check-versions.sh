@@ -10,7 +10,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 mkdir "$work/source"
-git ls-files -z | xargs -0 tar cf - | tar xf - -C "$work/source"
+git ls-files -z --cached --others --exclude-standard | xargs -0 tar cf - | tar xf - -C "$work/source"
 ln -s "$PWD/node_modules" "$work/source/node_modules"
 ln -s "${TB_TPU_PROFILE_SAMPLES:-$PWD/../shared}" "$work/shared"
 cd "$work/source"
