@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.firefox import FIREFOX, firefox, wait_for
+from tests.support.peers import require
 from tests.support.proxy import foreign_page, stripping_proxy
 from tests.support.tab import tab_hash
 from tests.support.tensorboard import TensorBoard
@@ -69,6 +70,8 @@ def test_logdir_spec_and_path_prefix_with_capture_off(new_tab, tmp_path):
 
 
 def test_beside_xprof_and_tensorflow(new_tab, tmp_path):
+    require("xprof")
+    require("tensorflow")
     Training().save(tmp_path)
     with TensorBoard("--logdir", tmp_path, alone=False) as server:
         tab = new_tab(server.url).open(view="ops")

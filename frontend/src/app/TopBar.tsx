@@ -2,6 +2,7 @@ import { useMemo } from "preact/hooks";
 import { type Resource, urlOf, useApi } from "../api";
 import { CaptureButton } from "../capture/CaptureButton";
 import { Button, counted, formatTime, Spacer } from "../widgets";
+import { ExportMenu } from "./ExportMenu";
 import { Notices } from "./Notices";
 import { Picker, type PickerItem } from "./Picker";
 import type { RunEntry, RunInfo } from "./runs";
@@ -12,7 +13,8 @@ function runItem({ name, host_count, step_ps, verdict }: RunEntry): PickerItem {
     host_count > 1 && counted(host_count, "host"),
     step_ps != null && `${formatTime(step_ps)} a step`,
   ];
-  return { value: name, label: name, aside: facts.filter(Boolean).join(" · "), note: verdict };
+  const note = verdict?.replaceAll("`", "");
+  return { value: name, label: name, aside: facts.filter(Boolean).join(" · "), note };
 }
 
 function HostPicker({ hosts }: { hosts: readonly string[] }) {
@@ -96,6 +98,7 @@ export function TopBar({ runs, info, onMenu, onBrowse }: TopBarProps) {
       )}
       <Spacer />
       {!info.loading && <Notices notices={info.data?.notices ?? []} />}
+      {run && <ExportMenu />}
       <CaptureButton />
     </header>
   );

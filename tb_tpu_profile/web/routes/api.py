@@ -8,6 +8,7 @@ from tb_tpu_profile.api.answers import answer, main_table, why_unavailable
 from tb_tpu_profile.api.csv_text import to_csv
 from tb_tpu_profile.api.views import VIEWS
 from tb_tpu_profile.model.errors import ProfileError, UnavailableError, UsageError
+from tb_tpu_profile.store import headlines
 from tb_tpu_profile.store.profile import StoredProfile
 from tb_tpu_profile.web.messages import CSV, Reply
 from tb_tpu_profile.web.routes.route import Call, Route
@@ -25,7 +26,14 @@ def _server(call: Call) -> dict[str, Any]:
 
 
 def _runs(call: Call) -> list[dict[str, Any]]:
-    return [{"name": run.name, "host_count": len(run.hosts)} for run in call.library.runs()]
+    runs = call.library.runs()
+    read = {
+        name: {"step_ps": headline.step_ps, "verdict": headline.verdict}
+        for name, headline in headlines.recall(runs).items()
+    }
+    return [
+        {"name": run.name, "host_count": len(run.hosts), **read.get(run.name, {})} for run in runs
+    ]
 
 
 def _why_unavailable(view: str, profile: StoredProfile) -> str | None:

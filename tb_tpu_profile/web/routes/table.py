@@ -8,11 +8,11 @@ from tb_tpu_profile.model.errors import NotFoundError, ProfileError, Unavailable
 from tb_tpu_profile.model.units import format_bytes
 from tb_tpu_profile.store.library import Library
 from tb_tpu_profile.web.messages import Reply, Request, text_reply
-from tb_tpu_profile.web.routes import api, capture, sql, xprof
+from tb_tpu_profile.web.routes import api, capture, compare, sql, xprof
 from tb_tpu_profile.web.routes.route import Call, Route, json_reply
 from tb_tpu_profile.web.settings import Settings
 
-ROUTES: dict[str, Route] = api.ROUTES | capture.ROUTES | sql.ROUTES | xprof.ROUTES
+ROUTES: dict[str, Route] = api.ROUTES | capture.ROUTES | compare.ROUTES | sql.ROUTES | xprof.ROUTES
 
 _STATUS = ((UsageError, 400), (NotFoundError, 404), (UnavailableError, 404))
 
