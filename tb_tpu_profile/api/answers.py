@@ -6,6 +6,7 @@ from typing import Any
 from tb_tpu_profile.api.options import coerce_options
 from tb_tpu_profile.api.views import VIEWS, View
 from tb_tpu_profile.model.errors import UnavailableError, UsageError
+from tb_tpu_profile.store import headlines
 from tb_tpu_profile.store.profile import StoredProfile
 
 
@@ -46,9 +47,12 @@ def answer(
     try:
         if reason := why_unavailable(profile, view):
             return {"unavailable": reason}
-        return function(profile, **coerced)
+        result: dict[str, Any] = function(profile, **coerced)
     except UnavailableError as error:
         return {"unavailable": str(error)}
+    if view == "overview" and part is None and len(profile.hosts) == len(profile.all_hosts):
+        headlines.remember(profile.files, result["step_time_ps"], result["verdict"])
+    return result
 
 
 def main_table(view: str, result: Mapping[str, Any]) -> Any:

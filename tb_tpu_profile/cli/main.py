@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tb_tpu_profile import __version__
-from tb_tpu_profile.cli import capture_commands, read_commands, serve_commands
+from tb_tpu_profile.cli import capture_commands, compare_commands, read_commands, serve_commands
 from tb_tpu_profile.cli.output import say
 from tb_tpu_profile.cli.serve_commands import PASSES_FLAGS_ON
 from tb_tpu_profile.model.errors import ProfileError, UsageError
@@ -25,6 +25,8 @@ app.command(context_settings=PASSES_FLAGS_ON)(serve_commands.demo)
 app.command()(read_commands.runs)
 app.command(context_settings=PASSES_FLAGS_ON)(read_commands.show)
 app.command()(read_commands.query)
+app.command()(compare_commands.diff)
+app.command()(compare_commands.export)
 app.command()(capture_commands.capture)
 app.command()(capture_commands.monitor)
 app.command()(read_commands.doctor)

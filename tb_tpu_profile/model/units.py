@@ -1,6 +1,7 @@
 """Quantities in words, for messages, findings and the terminal. Unknown is a dash."""
 
 import math
+from collections.abc import Callable
 
 UNKNOWN = "–"
 PS_PER_NS = 1_000
@@ -46,3 +47,19 @@ def format_share(fraction: float | None) -> str:
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def signed(format: Callable[[float | None], str], change: float | None) -> str:
+    """For example `signed(format_time, 5e9)` is "+5 ms"."""
+    return format(change) if not change else ("+" if change > 0 else "−") + format(abs(change))
+
+
+def format_quantity(value: float | str, unit: str) -> str:
+    """In one of the units that a finding's evidence has."""
+    if isinstance(value, str) or unit == "text":
+        return str(value)
+    if unit == "count":
+        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    if unit.endswith("/s"):
+        return format_rate(value, "B/s" if unit == "bytes/s" else "FLOP/s")
+    return {"time": format_time, "share": format_share, "bytes": format_bytes}[unit](value)

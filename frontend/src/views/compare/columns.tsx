@@ -1,0 +1,118 @@
+import { param } from "../../app/state";
+import {
+  Badge,
+  type Column,
+  categoryColor,
+  divergingColor,
+  formatBytes,
+  formatShare,
+  formatTime,
+  type Maybe,
+  STEP_PARTS,
+  Swatch,
+  signed,
+  ViewLink,
+} from "../../widgets";
+import type { Change, List, Peak, Row } from "./types";
+
+export const signedTime = (ps: Maybe) => signed(formatTime, ps);
+export const signedShare = (share: Maybe) => signed(formatShare, share);
+
+function changeColumn<R>(key: keyof R & string, rows: readonly R[], format: typeof signedTime) {
+  const of = (row: R) => Number(row[key] ?? 0);
+  const largest = rows.reduce((most, row) => Math.max(most, Math.abs(of(row))), 1);
+  return {
+    key,
+    title: "Change",
+    format,
+    width: 120,
+    bar: (row) => Math.abs(of(row)) / largest,
+    barColor: (row) => divergingColor(Math.sign(of(row))),
+  } satisfies Column<R>;
+}
+
+const TIMES: Column<Change>[] = [
+  { key: "base_ps", title: "Baseline", format: "time", width: 90 },
+  { key: "new_ps", title: "This run", format: "time", width: 90 },
+];
+
+/** An op that is gone can be opened only in the baseline. */
+function OpName({ row }: { row: Row }) {
+  if (!row.module) return <>{row.name}</>;
+  const swapped = row.new_ops ? {} : { run: param("baseline"), baseline: param("run") };
+  const title = row.base_name && row.base_name !== row.name ? `Was ${row.base_name}` : undefined;
+  return (
+    <>
+      <ViewLink to={{ view: "ops", module: row.module, op: row.name, ...swapped }} title={title}>
+        {row.name}
+      </ViewLink>
+      {row.new_ops > 1 && <span class="note"> and {row.new_ops - 1} alike</span>}
+    </>
+  );
+}
+
+const LABELS: Record<List, Column<Row>[]> = {
+  scopes: [{ key: "name", title: "Scope", format: "code", grow: 3 }],
+  categories: [{ key: "name", title: "Category", format: "category" }],
+  ops: [
+    { key: "name", title: "Op", format: "code", render: (row) => <OpName row={row} /> },
+    { key: "scope", title: "Scope", format: "code", grow: 3 },
+    { key: "source", title: "Source", value: (row) => row.source?.replace(/.*[/\\]/, "") },
+    {
+      key: "shape",
+      title: "Shape",
+      format: "code",
+      value: (row) => (row.base_shape ? `${row.base_shape} → ${row.shape}` : row.shape),
+    },
+  ],
+};
+
+const HANDED_OFF: Column<Row> = {
+  key: "handed_off_change_ps",
+  title: "Change in pool",
+  format: signedTime,
+  width: 120,
+  help: "An estimate of the time that XLA's thread pool spent on it after its events ended",
+};
+
+export function listColumns(list: List, rows: readonly Row[]): Column<Row>[] {
+  const known = (key: string) => rows.some((row) => row[key as keyof Row] != null);
+  return [
+    ...LABELS[list].filter(({ key }) => key === "name" || known(key)),
+    ...TIMES,
+    changeColumn("change_ps", rows, signedTime),
+    {
+      key: "change",
+      title: "Relative",
+      format: signedShare,
+      width: 90,
+      render: (row) => (row.status ? <Badge>{row.status}</Badge> : signedShare(row.change)),
+    },
+    ...(rows.some((row) => row.handed_off_change_ps) ? [HANDED_OFF] : []),
+  ];
+}
+
+export function partColumns(rows: readonly Change[]): Column<Change>[] {
+  const render = ({ name }: Change) => (
+    <>
+      <Swatch color={categoryColor(name)} />
+      {STEP_PARTS.find(({ key }) => key === name)?.title}
+    </>
+  );
+  return [
+    { key: "name", title: "Part", render, width: 120 },
+    ...TIMES,
+    changeColumn("change_ps", rows, signedTime),
+  ];
+}
+
+export function peakColumns(rows: readonly Peak[]): Column<Peak>[] {
+  const origin = (row: Peak) => (row.kind === "allocator" ? "Measured" : "Planned by the compiler");
+  return [
+    { key: "name", title: "Allocator or program", format: "code", grow: 2 },
+    { key: "kind", title: "Peak", value: origin },
+    { key: "base_bytes", title: "Baseline", format: "bytes", width: 90 },
+    { key: "new_bytes", title: "This run", format: "bytes", width: 90 },
+    changeColumn("change_bytes", rows, (bytes) => signed(formatBytes, bytes)),
+  ];
+}

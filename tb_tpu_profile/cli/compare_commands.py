@@ -1,0 +1,123 @@
+"""`diff` and `export`. Each imports what it needs, so that `--help` is instant."""
+
+import contextlib
+import enum
+import math
+import os
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tb_tpu_profile.cli.output import Format, FormatOption, emit, printable, say, showing_progress
+from tb_tpu_profile.cli.read_commands import HostsOption, PathArgument, SchedulerOption, open_path
+from tb_tpu_profile.model.errors import ProfileError, UsageError
+
+if TYPE_CHECKING:
+    from tb_tpu_profile.store.profile import StoredProfile
+
+_THRESHOLD_CROSSED = 3
+
+
+class Target(enum.StrEnum):
+    CHROME = "chrome"
+    PPROF = "pprof"
+    PARQUET = "parquet"
+    HTML = "html"
+
+
+class Rows(enum.StrEnum):
+    SCOPES = "scopes"
+    OPS = "ops"
+    CATEGORIES = "categories"
+    PARTS = "parts"
+    MEMORY = "memory"
+
+
+def diff(
+    base: Annotated[str, typer.Argument(help="The baseline: a run folder, file or log directory.")],
+    new: Annotated[str, typer.Argument(help="The run to judge.")],
+    fail_over: Annotated[
+        float | None,
+        typer.Option(min=0, metavar="PERCENT", help="Exit with 3 if step time rose by more."),
+    ] = None,
+    format: FormatOption = Format.TABLE,
+    table: Annotated[Rows, typer.Option(help="Which list CSV holds.")] = Rows.SCOPES,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Compare two runs per step: step time with its noise, then scopes, ops and memory.
+
+    Example: tb-tpu-profile diff logs/before logs/after --fail-over 3
+    """
+    from tb_tpu_profile.analyses.compare.view import compare
+    from tb_tpu_profile.cli.compare_text import print_comparison
+
+    if fail_over is not None and math.isnan(fail_over):
+        raise UsageError("--fail-over takes a percentage, such as 5.")
+    old, now = open_path(base, scheduler), open_path(new, scheduler)
+    with showing_progress(lambda: old.progress.current() or now.progress.current()):
+        for profile in (old, now):
+            profile.prepare()
+            profile.check_readable()
+        result = compare(old, now)
+    emit(result, format, result[table], print_comparison)
+    if fail_over is not None:
+        _gate(result["step_time"], fail_over)
+
+
+def _gate(steps: dict[str, Any], percent: float) -> None:
+    if steps["change"] is None:
+        why = steps["why_unknown"] or "The baseline's step time is 0."
+        raise ProfileError(f"--fail-over cannot be checked. {why}")
+    if 100 * steps["change_ps"] > percent * steps["base_ps"]:
+        doubt = " That is within the noise: capture more steps." * (steps["beyond_noise"] is False)
+        say(f"Step time rose by {steps['change']:.2%}, over the limit of {percent:g}%.{doubt}")
+        raise typer.Exit(_THRESHOLD_CROSSED)
+
+
+def export(
+    path: PathArgument,
+    to: Annotated[Target, typer.Option(help="The format to write.")],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="Where to; - is stdout.")
+    ],
+    table: Annotated[
+        str | None, typer.Option(help="For parquet: the SQL table.", show_default="events")
+    ] = None,
+    format: FormatOption = Format.TABLE,
+    hosts: HostsOption = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Write a run as a Chrome trace, a pprof profile, a Parquet table or an HTML report.
+
+    Example: tb-tpu-profile export logs --to html -o report.html
+
+    Example: tb-tpu-profile export logs --to parquet --table ops -o ops.parquet
+    """
+    import gzip
+
+    from tb_tpu_profile.api.exporting import exporter
+    from tb_tpu_profile.cli.saving import STDOUT, saving
+
+    write = exporter(to, table)
+    profile = open_path(path, scheduler, hosts)
+    _check_is_no_input(output, profile)
+    with showing_progress(profile.progress.current), contextlib.ExitStack() as stack:
+        file: Any = stack.enter_context(saving(output))
+        if to is Target.CHROME and output.endswith(".gz"):
+            file = stack.enter_context(gzip.GzipFile("", "wb", 4, file, mtime=0))
+        write(profile, file)
+    if to is Target.PARQUET and not table and not any(h.facts.event_count for h in profile.hosts):
+        say("This run has no events, so the file has no rows. --table picks another table.")
+    if output != STDOUT:
+        result = {"path": output, "to": to.value, "run": profile.name}
+        emit(result, format, render=lambda _: print(printable(f"Wrote {output}")))
+
+
+def _check_is_no_input(output: str, profile: "StoredProfile") -> None:
+    from tb_tpu_profile.store.filesystems import is_remote, normalise
+
+    def identity(path: str) -> str:
+        return normalise(path) if is_remote(path) else os.path.realpath(normalise(path))
+
+    if identity(output) in {identity(file.path) for file in profile.files.files}:
+        raise UsageError(f"{output} is one of the run's own files. Choose another name.")

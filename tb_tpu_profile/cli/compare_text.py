@@ -1,0 +1,67 @@
+"""A comparison in a terminal: the result in a sentence, then the largest changes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from tb_tpu_profile.cli.terminal import console, text
+from tb_tpu_profile.model import units
+
+_MOST_ROWS = 8
+Row = Mapping[str, Any]
+
+
+def print_comparison(result: Row) -> None:
+    out, steps = console(), result["step_time"]
+    out.print(text(result["summary"], "bold"))
+    if steps["noise_ps"] is not None:
+        counts = f"Medians of {steps['base']['count']:,} and {steps['new']['count']:,} steps"
+        out.print(text(f"{counts}; the noise is ±{units.format_time(steps['noise_ps'])}.", "dim"))
+    _print_changes(out, "Part of a step", result["parts"])
+    for title, key in (("Scope", "scopes"), ("Op", "ops"), ("Category", "categories")):
+        if len(result[key]) > 1 or key == "ops":
+            _print_changes(out, title, result[key])
+    _print_changes(out, "Memory peak", result["memory"], "bytes", units.format_bytes)
+    out.print()
+    if basis := result["basis"]:
+        what = f"{'Estimated self' if result['estimated'] else 'Self'} time of {result['compared']}"
+        both = f"in the baseline, {basis['base']}; in the new run, {basis['new']}"
+        out.print(text(f"{what}: {basis['new'] if len({*basis.values()}) == 1 else both}.", "dim"))
+    for note in result["notes"]:
+        out.print(text(note))
+
+
+def _print_changes(
+    out: Console,
+    title: str,
+    rows: Sequence[Row],
+    unit: str = "ps",
+    amount: Callable[[float | None], str] = units.format_time,
+) -> None:
+    changed = [row for row in rows if row[f"change_{unit}"] != 0]
+    if not changed:
+        return
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in ("change", "", "base", "new"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column(title.lower(), overflow="fold")
+    for row in changed[:_MOST_ROWS]:
+        base, new, change = (row[f"{key}_{unit}"] for key in ("base", "new", "change"))
+        style = "" if not change else "red" if change > 0 else "blue"
+        share = units.signed(units.format_share, change / base) if base and change else ""
+        about = row.get("scope") if row.get("scope") != row["name"] else None
+        table.add_row(
+            text(units.signed(amount, change), style),
+            text(row.get("status") or share, style),
+            amount(base),
+            amount(new),
+            text(row["name"] or "") + text(f" {about}" if about else "", "dim"),
+        )
+    out.print()
+    out.print(table)
+    if len(changed) > _MOST_ROWS:
+        more = units.counted(len(changed) - _MOST_ROWS, "smaller change")
+        out.print(text(f"{more}: use --format json or csv", "dim"))

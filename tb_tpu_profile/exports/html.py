@@ -1,0 +1,63 @@
+"""One self-contained page about a run. It has no script, and asks no server for anything."""
+
+import datetime
+from collections.abc import Mapping, Sequence
+from typing import IO, Any
+
+import jinja2
+
+from tb_tpu_profile import __version__
+from tb_tpu_profile.exports import html_charts
+from tb_tpu_profile.model import units
+
+_PART_TITLES = {"gap": "Between steps"}
+
+
+def write_html(
+    name: str,
+    overview: Mapping[str, Any],
+    tables: Mapping[str, Sequence[Mapping[str, Any]]],
+    file: IO[bytes],
+) -> None:
+    """`overview` is that view as plain data. `tables` has `scopes`, `categories` and `memory`."""
+    whole = overview["steps"]["time"] or overview["device_time"]
+    page = (
+        _environment()
+        .get_template("report.html")
+        .render(
+            **overview,
+            **tables,
+            name=name,
+            version=__version__,
+            chart=html_charts.step_chart(overview["step_graph"]),
+            shares=html_charts.shares(whole["parts_ps"]) if whole else [],
+        )
+    )
+    file.write(page.encode(errors="replace"))
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "time": units.format_time,
+        "bytes": units.format_bytes,
+        "share": units.format_share,
+        "counted": units.counted,
+        "quantity": units.format_quantity,
+        "part": lambda part: _PART_TITLES.get(part, part.capitalize()),
+        "date": _date,
+    }
+    return environment
+
+
+def _date(unix_ms: int) -> str:
+    try:
+        return f"{datetime.datetime.fromtimestamp(unix_ms / 1000, datetime.UTC):%Y-%m-%d %H:%M} UTC"
+    except (ValueError, OverflowError, OSError):
+        return units.UNKNOWN

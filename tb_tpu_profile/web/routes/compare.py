@@ -1,0 +1,64 @@
+"""Comparing the chosen run with a baseline, and downloading it in another format."""
+
+import contextlib
+import os
+import tempfile
+from typing import Any
+
+from tb_tpu_profile.api.answers import select_hosts
+from tb_tpu_profile.api.csv_text import to_csv
+from tb_tpu_profile.api.exporting import EXPORTS, exporter
+from tb_tpu_profile.model.errors import ProfileError, UsageError
+from tb_tpu_profile.web.messages import CSV, Reply
+from tb_tpu_profile.web.routes.route import Call, Route
+
+_LISTS = ("scopes", "ops", "categories")
+_MOST_ROWS = 5000
+
+
+def _comparison(call: Call) -> dict[str, Any]:
+    from tb_tpu_profile.analyses.compare.view import compare
+
+    base, new = call.profile("baseline"), call.selected_hosts()
+    # Another job's hosts have other names; times are per device, so all of them will do.
+    with contextlib.suppress(UsageError):
+        base = select_hosts(base, call.params.get("hosts"))
+    for profile in (base, new):
+        profile.prepare()
+        profile.check_readable()
+    return compare(base, new)
+
+
+def _compare(call: Call) -> dict[str, Any]:
+    result = _comparison(call)
+    first_rows = {name: result[name].slice(0, _MOST_ROWS) for name in _LISTS}
+    return result | first_rows | {"row_counts": {name: len(result[name]) for name in _LISTS}}
+
+
+def _compare_csv(call: Call) -> Reply:
+    if (name := call.required("table")) not in _LISTS:
+        raise UsageError(f"The table must be one of {', '.join(_LISTS)}.")
+    return Reply(to_csv(_comparison(call)[name]).encode(), CSV, download_as=f"compare-{name}.csv")
+
+
+def _export(call: Call) -> Reply:
+    to, table = call.required("to"), call.params.get("table")
+    write, profile = exporter(to, table), call.selected_hosts()
+    try:
+        with contextlib.ExitStack() as on_failure:
+            descriptor, path = tempfile.mkstemp(prefix="tb-tpu-profile-export-")
+            on_failure.callback(os.unlink, path)
+            with os.fdopen(descriptor, "wb") as file:
+                write(profile, file)
+            on_failure.pop_all()
+    except OSError as error:
+        raise ProfileError(f"The export could not be written: {error.strerror}.") from error
+    name = ".".join(filter(None, (profile.name, table, EXPORTS[to].suffix)))
+    return Reply(content_type="application/octet-stream", download_as=name, file=path)
+
+
+ROUTES = {
+    "api/compare": Route(_compare),
+    "api/compare.csv": Route(_compare_csv),
+    "api/export": Route(_export),
+}
