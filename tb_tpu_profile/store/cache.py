@@ -53,11 +53,15 @@ def code_version() -> str:
     return hashlib.sha256(repr(sorted(found)).encode()).hexdigest()
 
 
+def _users_folder() -> Path:
+    chosen = os.environ.get("TB_TPU_PROFILE_CACHE")
+    home = chosen or platformdirs.user_cache_dir("tb-tpu-profile", appauthor=False)
+    return Path(os.path.expanduser(home), "index").absolute()
+
+
 class Cache:
-    def __init__(self) -> None:
-        chosen = os.environ.get("TB_TPU_PROFILE_CACHE")
-        home = chosen or platformdirs.user_cache_dir("tb-tpu-profile", appauthor=False)
-        self.folder = Path(os.path.expanduser(home), "index").absolute()
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or _users_folder()
         self.limit_bytes = DEFAULT_SIZE_GIB << 30
         with contextlib.suppress(KeyError, ValueError, OverflowError):
             self.limit_bytes = int(float(os.environ["TB_TPU_PROFILE_CACHE_GIB"]) * 2**30)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from tb_tpu_profile.model.errors import NotFoundError, ProfileError
 from tb_tpu_profile.readers import formats
-from tb_tpu_profile.store import filesystems, grouping
+from tb_tpu_profile.store import filesystems, grouping, joining
 from tb_tpu_profile.store.folders import Folder, list_folder, walk
 from tb_tpu_profile.store.recognition import Recognised, Recogniser
 from tb_tpu_profile.store.run_files import RunFiles
@@ -26,6 +26,8 @@ class Listing:
 def find_runs(logdir: str, explain: bool = False) -> Listing:
     """`logdir` may also be a run's folder or a single file. `explain` fills in `skipped`."""
     logdir = filesystems.normalise(logdir)
+    if _is_joined(logdir):
+        return Listing([_joined_run(logdir)])
     if filesystems.identify(logdir) is not None:
         return Listing([_run_of_file(logdir)])
     listing = Listing()
@@ -43,6 +45,7 @@ def find_runs(logdir: str, explain: bool = False) -> Listing:
             skip(folder.path, "A capture is being saved here, or was interrupted.")
         elif folder.files:
             listing.runs += _runs_in(folder, recogniser)
+    listing.runs += joining.joined_runs(listing.runs)
     listing.runs = _with_distinct_names(_without_attached_metrics(listing.runs))
     listing.runs.sort(key=lambda run: (run.recorded, run.name), reverse=True)
     return listing
@@ -51,6 +54,8 @@ def find_runs(logdir: str, explain: bool = False) -> Listing:
 def find_run(path: str) -> RunFiles:
     """The run in this file or folder, or else the newest one below it."""
     path = filesystems.normalise(path)
+    if _is_joined(path):
+        return _with_companions(_joined_run(path))
     if filesystems.identify(path) is not None:
         return _with_companions(_run_of_file(path))
     folder = list_folder(path)
@@ -65,7 +70,9 @@ def find_run(path: str) -> RunFiles:
 
 def refresh(run: RunFiles) -> RunFiles:
     """The same run after files were added, replaced or removed."""
-    if run.path != run.folder:
+    if run.path == run.folder + joining.SUFFIX:
+        current = _joined_run(run.path)
+    elif run.path != run.folder:
         current = _run_of_file(run.path)
     else:
         found = _runs_in(list_folder(run.folder), Recogniser())
@@ -82,6 +89,35 @@ def _runs_in(folder: Folder, recogniser: Recogniser) -> list[RunFiles]:
         return []
     name = grouping.run_name(folder.parts) or filesystems.split(folder.path)[1] or "."
     return grouping.group_runs(folder.path, name, found, is_root)
+
+
+def _is_joined(path: str) -> bool:
+    if not path.endswith(joining.SUFFIX):
+        return False
+    try:
+        filesystems.identify(path)
+    except NotFoundError:
+        return True
+    return False
+
+
+def _joined_run(path: str) -> RunFiles:
+    """The capture that the folder named in `path` is part of."""
+    parent, first = filesystems.split(path.removesuffix(joining.SUFFIX))
+    when, runs = grouping.session_time(first), []
+    for name in list_folder(parent).subfolders:
+        time = grouping.session_time(name)
+        if when is None or time is None or abs(time - when) > 3 * joining.LONGEST_SECONDS:
+            continue
+        with contextlib.suppress(NotFoundError):
+            folder = list_folder(filesystems.join(parent, name))
+            if INCOMPLETE_MARKER not in folder.files:
+                runs += [run for run in _runs_in(folder, Recogniser()) if run.host_files]
+    for parts in joining.captures(runs):
+        if any(part.name == first for part in parts):
+            folder_path = filesystems.join(parent, first)
+            return dataclasses.replace(joining.join(parts), path=path, folder=folder_path)
+    raise NotFoundError(f"{path} does not exist.")
 
 
 def _run_of_file(path: str) -> RunFiles:

@@ -63,17 +63,17 @@ def make_run(name: str, path: str, folder: str, found: list[Recognised]) -> RunF
         next(iter(by_host.values())).extend(unprefixed)
     elif unprefixed and not (by_host and all("perfetto" in file.name for file in unprefixed)):
         by_host[UNNAMED_HOST] = unprefixed
-    hosts = (HostFiles(host, tuple(by_host[host])) for host in sorted(by_host, key=_natural_order))
-    recorded = _session_time(name) or max(item.modified for item in found)
+    hosts = (HostFiles(host, tuple(by_host[host])) for host in sorted(by_host, key=natural_order))
+    recorded = session_time(name) or max(item.modified for item in found)
     return RunFiles(name, path, folder, tuple(hosts), tuple(shared), recorded)
 
 
-def _natural_order(name: str) -> list[tuple[int, str]]:
+def natural_order(name: str) -> list[tuple[int, str]]:
     """worker-2 comes before worker-10."""
     return [(len(p) if p.isdigit() else 0, p) for p in re.split(r"([0-9]+)", name)]
 
 
-def _session_time(name: str) -> float | None:
+def session_time(name: str) -> float | None:
     """Copying a folder changes its files' times but not its name."""
     if match := _SESSION_TIME.search(name.rpartition("/")[2]):
         year, month, day, hour, minute, second = map(int, match.groups())

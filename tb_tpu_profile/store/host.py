@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
@@ -23,7 +23,21 @@ if TYPE_CHECKING:
     from tb_tpu_profile.model.hlo.module import HloModule
 
 OUTLINE = "outline"
+_EMPTY = "empty summaries"  # one entry for them all; also says that the host was summarised
 _SAVED_AT_ONCE_BYTES = 1 << 20
+
+
+class Summarised(NamedTuple):
+    """All that whole-run views need of a host."""
+
+    outline: Contents
+    tables: dict[str, pa.Table]
+    empty: list[str]
+    lasting: bool
+
+
+def _size(contents: Contents) -> int:
+    return sum(table.get_total_buffer_size() for table in contents.tables.values())
 
 
 class _Loaded:
@@ -31,7 +45,7 @@ class _Loaded:
 
     def __init__(self, contents: HostContents, cache: Cache, progress: Progress) -> None:
         self.contents = contents
-        self.size = sum(t.nbytes for _, part in contents.parts for t in part.tables.values())
+        self.size = sum(_size(part) for _, part in contents.parts)
         self.recording = None
         for file, part in contents.parts:
             if "events" in part.tables and self.recording is None:
@@ -49,11 +63,17 @@ def _decode_arguments(
         source.close()
 
 
+@functools.cache
+def _no_rows(summary: Summary) -> pa.Table:
+    return summary.schema.empty_table()
+
+
 class StoredHost:
     """Implements `model.profile.Host`.
 
     `hlo` holds the run's loose HLO files, which stand in for modules that this host lacks. A
-    `frugal` host, one of very many, keeps its summaries on disk rather than in memory.
+    `frugal` host, one of very many, keeps its summaries on disk rather than in memory. Without
+    `keeps_index`, a host is read once and nothing of it is cached.
     """
 
     def __init__(
@@ -63,12 +83,13 @@ class StoredHost:
         progress: Progress,
         hlo: "StoredHost | None" = None,
         frugal: bool = False,
+        keeps_index: bool = True,
     ) -> None:
         self.files = files
         self.name = files.name
         self.index = 0
         self.memo = Memo()
-        self.keeps_index = True
+        self.keeps_index = keeps_index
         self.lasting = True
         self._cache = cache
         self._progress = progress
@@ -77,6 +98,8 @@ class StoredHost:
         self._identity = cache.key(files, hlo and hlo.files)
         self._results = Memo()
         self._kept: dict[str, Contents] = {}
+        self._kept_bytes = 0  # of those made since it was loaded
+        self._empty: frozenset[str] | None = None
         self._loaded: _Loaded | None = None
         self._loading = threading.Lock()
 
@@ -130,39 +153,64 @@ class StoredHost:
             ready = self.ready_made(summary.name)
             return Contents({"table": summary.compute(self) if ready is None else ready})
 
+        if self._empty and summary.name in self._empty:
+            return _no_rows(summary)
         with self._results.get((summary.name, "lock"), threading.Lock):
             return self._stored(summary.name, compute).tables["table"]
+
+    @property
+    def is_summarised(self) -> bool:
+        if self._empty is None and (kept := self._cache.get(self._key(_EMPTY))):
+            self._empty = frozenset(kept.tables["table"]["name"].to_pylist())
+        return self._empty is not None
+
+    def take(self, done: Summarised) -> None:
+        """Keeps what was worked out elsewhere."""
+        self.lasting &= done.lasting
+        self.store(OUTLINE, done.outline)
+        for name, table in done.tables.items():
+            self.store(name, Contents({"table": table}))
+        names = pa.table({"name": pa.array(done.empty, pa.string())})
+        self.store(_EMPTY, Contents({"table": names}))
+        self._empty = frozenset(done.empty)
 
     def has_stored(self, name: str) -> bool:
         """Whether the outline or summary of this name can be had without reading any file."""
         return name in self._kept or self._on_disk(name)
 
     def store(self, name: str, contents: Contents) -> None:
-        """Takes an outline or a summary, perhaps one that another process worked out."""
-        size = sum(table.nbytes for table in contents.tables.values())
-        if self.lasting and not self._frugal and size > _SAVED_AT_ONCE_BYTES:
-            self._cache.put_later(self._key(name), contents)
-        elif self.lasting and self._cache.put(self._key(name), contents) and self._frugal:
-            return
+        if self.lasting and self.keeps_index:
+            if not self._frugal and _size(contents) > _SAVED_AT_ONCE_BYTES:
+                self._cache.put_later(self._key(name), contents)
+            elif self._cache.put(self._key(name), contents) and self._frugal:
+                return
+        self._keep(name, contents)
+
+    def _keep(self, name: str, contents: Contents) -> None:
         self._kept[name] = contents
+        if self.keeps_index and (loaded := self._loaded):
+            self._kept_bytes += _size(contents)
+            RESIDENTS.used(self, loaded.size, self._kept_bytes)
 
     def unload(self) -> None:
-        self._loaded = None
+        self._loaded, self._kept_bytes = None, 0
         self.memo = Memo()
         self._kept = {name: kept for name, kept in self._kept.items() if not self._on_disk(name)}
 
     def _on_disk(self, name: str) -> bool:
-        return self._cache.has(self._key(name))
+        return self.keeps_index and self._cache.has(self._key(name))
 
     def _key(self, name: str) -> str:
         return self._cache.key(self._identity, name)
 
     def _stored(self, name: str, compute: Callable[[], Contents]) -> Contents:
-        contents = self._kept.get(name) or self._cache.get(self._key(name))
+        contents = self._kept.get(name)
+        if contents is None and self.keeps_index:
+            contents = self._cache.get(self._key(name))
         if contents is None:
             self.store(name, contents := compute())
-        elif not self._frugal:
-            self._kept[name] = contents
+        elif not self._frugal and name not in self._kept:
+            self._keep(name, contents)
         return contents
 
     def _holds(self, table_name: str) -> bool:
@@ -178,7 +226,8 @@ class StoredHost:
                 )
                 self.lasting &= contents.lasting
                 loaded = self._loaded = _Loaded(contents, self._cache, self._progress)
-        RESIDENTS.used(self, loaded.size)
+        if self.keeps_index:
+            RESIDENTS.used(self, loaded.size, self._kept_bytes)
         return loaded
 
     def _make_outline(self) -> Contents:

@@ -1,7 +1,6 @@
 """A run as analyses see it."""
 
 import copy
-import functools
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ import pyarrow as pa
 from tb_tpu_profile.model.contents import Notice
 from tb_tpu_profile.model.errors import ProfileError, UsageError
 from tb_tpu_profile.model.profile import Host, Memo, Summary
+from tb_tpu_profile.store.background import BackgroundReading
 from tb_tpu_profile.store.cache import Cache
 from tb_tpu_profile.store.host import OUTLINE, StoredHost
 from tb_tpu_profile.store.progress import Progress
@@ -43,7 +43,9 @@ class StoredProfile:
         self.memo = Memo()
         self.progress: Progress = previous.progress if previous else Progress()
         self.cache: Cache = previous.cache if previous else Cache()
+        self.read_so_far: int | None = None  # how many hosts, if this is a glimpse; see `so_far`
         self._whole = self
+        self._background = BackgroundReading()
         self._selections: dict[tuple[str, ...], StoredProfile] = {}
 
         old = {host.files: host for host in previous._parts if host.lasting} if previous else {}
@@ -60,6 +62,7 @@ class StoredProfile:
         self.shared: StoredHost = host(HostFiles("", others), self.hlo)
         self.all_hosts: list[StoredHost] = [host(files, self.hlo) for files in files.host_files]
         self.hosts: list[StoredHost] = self.all_hosts
+        self._aligned = self.all_hosts
         for index, each in enumerate(self.all_hosts):
             each.index = index
 
@@ -92,7 +95,37 @@ class StoredProfile:
 
     def prepare(self) -> None:
         """Reads the hosts side by side, which is otherwise done one by one on first use."""
-        self.memo.get("prepared", self._read_outlines)
+        if self.read_so_far is None:
+            self.memo.get("prepared", self._read_hosts)
+
+    def so_far(self) -> "StoredProfile":
+        """This profile or, while a pod is being read, a glimpse of it: the hosts that are done.
+
+        A few hosts that were asked for by name are all in it, and are read when needed.
+        """
+        whole = self._whole
+        if len(whole.hosts) <= FEW_HOSTS:
+            return self
+        done = whole._background.hosts_done(whole.hosts, whole.prepare)
+        if done is None:
+            return self
+
+        def glimpse() -> StoredProfile:
+            made, names = copy.copy(self), {host.name for host in done}
+            if len(self.hosts) > FEW_HOSTS:
+                made.hosts = [host for host in self.hosts if host.name in names] or self.hosts[:1]
+            made.memo, made.read_so_far, made._aligned = Memo(), len(done), [*done, *made.hosts]
+            return made
+
+        return whole._background.glimpses.get((self, len(done)), glimpse)
+
+    def _read_hosts(self) -> None:
+        if len(self.hosts) <= FEW_HOSTS and not self.scheduler:
+            self._read_outlines()
+        elif unread := [host for host in self.hosts if not host.is_summarised]:
+            from tb_tpu_profile.store.pod_reading import summarise_hosts
+
+            summarise_hosts(unread, self.hlo.files, self.progress, self.scheduler)
 
     def _read_outlines(self) -> None:
         unread = [host for host in self.hosts if not host.has_stored(OUTLINE)]
@@ -136,7 +169,13 @@ class StoredProfile:
     @property
     def _offsets(self) -> dict[str, int | None]:
         """Over all hosts, so that a time means the same in every selection."""
-        return self._whole.memo.get("offsets", functools.partial(_align, self.all_hosts))
+        owner = self._whole if self.read_so_far is None else self
+
+        def align() -> dict[str, int | None]:
+            owner.prepare()
+            return _align(owner._aligned)
+
+        return owner.memo.get("offsets", align)
 
     def tables(self, summary: Summary) -> Iterator[tuple[Host, pa.Table]]:
         return ((host, host.table(summary)) for host in self.hosts)

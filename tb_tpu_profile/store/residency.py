@@ -28,12 +28,12 @@ class _Residents:
         self._sizes: weakref.WeakKeyDictionary[Unloadable, int] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
 
-    def used(self, host: Unloadable, table_bytes: int) -> None:
+    def used(self, host: Unloadable, table_bytes: int, summary_bytes: int = 0) -> None:
         """Unloads the hosts used longest ago. The one in use stays, whatever its size."""
         with self._lock:
-            is_new = self._sizes.pop(host, None) is None
-            self._sizes[host] = table_bytes * _GROWTH
-            for oldest in list(self._sizes)[:-1] if is_new else ():
+            before = self._sizes.pop(host, -1)
+            size = self._sizes[host] = table_bytes * _GROWTH + summary_bytes
+            for oldest in list(self._sizes)[:-1] if size > before else ():
                 if len(self._sizes) <= _MOST_HOSTS and sum(self._sizes.values()) <= budget_bytes():
                     break
                 del self._sizes[oldest]

@@ -3,6 +3,7 @@ import { selection, urlOf, useApi } from "../api";
 import { Callout, Failure, Loading } from "../widgets";
 import { type RunEntry, type RunInfo, type Server, server } from "./runs";
 import { SideList } from "./SideList";
+import { StillReading } from "./StillReading";
 import { linkIsTooNew, param, setParams } from "./state";
 import { TopBar } from "./TopBar";
 import { ViewHost } from "./ViewHost";
@@ -59,6 +60,7 @@ export function App() {
               This link was made by a newer tb-tpu-profile, so it may not open as its sender saw it.
             </Callout>
           )}
+          {run && <StillReading key={run} info={info} />}
           {run ? <ViewHost key={`${view} ${run}`} name={view} /> : withoutRun()}
         </main>
       </div>

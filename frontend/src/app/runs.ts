@@ -27,6 +27,8 @@ export interface Notice {
 }
 
 export interface RunInfo {
+  /** While a pod is being read, views show only the hosts that are done. */
+  reading: { done: number; total: number } | null;
   unavailable: Record<string, string | null>;
   notices: Notice[];
 }

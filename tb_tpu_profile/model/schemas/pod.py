@@ -1,9 +1,64 @@
-"""Ready-made tables of pod_viewer.json. One file covers the cores of every host.
-
-The topology and the core counts are in `Facts.reported`.
-"""
+"""What each host contributes to the Pod view, and the ready-made tables of pod_viewer.json."""
 
 import pyarrow as pa
+
+# One row per step and core; `device` is null where the step is the host's as a whole.
+CORE_STEPS = pa.schema(
+    [
+        ("device", pa.string()),
+        ("position", pa.int32()),  # of the step among the host's, in order
+        ("step", pa.int64()),
+        ("label", pa.string()),
+        ("numbering", pa.string()),  # whose number it is: "program", "profiler" or "ours"
+        ("counted", pa.bool_()),
+        ("start_ps", pa.int64()),
+        ("time_ps", pa.int64()),  # the period or, where that is unknown, the duration
+        ("met_ps", pa.int64()),  # the end of its last collective, which all hosts leave together
+        # They sum to `time_ps`.
+        *[(f"{part}_ps", pa.int64()) for part in ("compute", "collectives", "input", "idle")],
+    ]
+)
+
+# A collective with a start and a done op is one row, named after the start.
+COLLECTIVE_OPS = pa.schema(
+    [
+        ("module", pa.string()),
+        ("name", pa.string()),
+        ("done", pa.string()),
+        ("text", pa.large_string()),  # null where only the HLO has it
+        ("done_text", pa.large_string()),
+    ]
+)
+
+COLLECTIVE_RUNS = pa.schema(
+    [
+        ("op", pa.int32()),  # a row of COLLECTIVE_OPS
+        ("core_step", pa.int32()),  # a row of CORE_STEPS, or -1 outside all steps
+        ("nth", pa.int32()),  # among the op's runs in that step on that core
+        ("span_ps", pa.int64()),  # from its start to its end
+        ("blocked_ps", pa.int64()),  # in its own ops or kernels
+        ("exposed_ps", pa.int64()),  # the part of that with no compute beside it
+        ("hidden_ps", pa.int64()),  # the part of the span with compute beside it
+    ]
+)
+
+SLICE_TIMES = ("slack", "observed", "send", "send_done", "recv", "recv_done")
+# One row per rendezvous between slices, on the host's first core. Times are totals.
+SLICE_TRANSFERS = pa.schema(
+    [
+        ("rendezvous", pa.string()),
+        ("module", pa.string()),
+        ("send_op", pa.string()),
+        ("recv_op", pa.string()),
+        ("transfer_type", pa.string()),
+        ("bytes", pa.int64()),  # sent in one occurrence
+        ("occurrences", pa.int64()),
+        *[(f"{name}_ps", pa.int64()) for name in SLICE_TIMES],
+    ]
+)
+
+# The rest is pod_viewer.json. One file covers the cores of every host, and its topology and core
+# counts are in `Facts.reported`.
 
 # They sum to `duration_ps`. `other_compute` is the remainder: compute with few FLOPs.
 POD_PARTS = (

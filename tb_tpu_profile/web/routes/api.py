@@ -47,20 +47,26 @@ def _why_unavailable(view: str, profile: StoredProfile) -> str | None:
 
 
 def _run(call: Call) -> dict[str, Any]:
-    profile = call.selected_hosts()
+    profile = call.selected_hosts().so_far()
+    done = profile.read_so_far
     return {
+        "reading": None if done is None else {"done": done, "total": len(profile.all_hosts)},
         "unavailable": {name: _why_unavailable(name, profile) for name in VIEWS},
         "notices": profile.notices,
     }
 
 
 def _view(call: Call) -> Any:
+    return _answer(call, call.selected_hosts().so_far())
+
+
+def _answer(call: Call, profile: StoredProfile) -> Any:
     view, _, part = call.rest.partition("/")
-    return answer(call.profile(), view, call.options("run"), part or None)
+    return answer(profile, view, call.options("run", "hosts"), part or None)
 
 
 def _view_csv(call: Call) -> Reply:
-    result = _view(call)
+    result = _answer(call, call.selected_hosts())
     if "unavailable" in result:
         raise UnavailableError(result["unavailable"])
     view = call.rest.partition("/")[0]

@@ -3,6 +3,7 @@
 import importlib
 import re
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Literal
 
 from tb_tpu_profile import __version__
@@ -39,6 +40,7 @@ TOOLS = {
     "memory_profile": Tool("memory_profile", "memory-profile", "one"),
     "memory_viewer": Tool("memory_viewer", "memory-viewer", "all"),
     "graph_viewer": Tool("graph_viewer", "graph", "all"),
+    "megascale_stats": Tool("megascale_stats", "pod", "offered"),
     "pod_viewer": Tool("pod_viewer", "pod", "all", listed=False),
 }
 
@@ -65,8 +67,18 @@ def _run_tools(call: Call) -> list[str]:
     return [
         tag
         for tag, tool in TOOLS.items()
-        if tool.listed and why_unavailable(profile, tool.view) is None
+        if tool.listed and why_unavailable(profile, tool.view) is None and _has_data(tool, profile)
     ]
+
+
+def _adapter(tool: Tool) -> ModuleType:
+    return importlib.import_module(f"tb_tpu_profile.web.xprof.{tool.adapter}")
+
+
+def _has_data(tool: Tool, profile: StoredProfile) -> bool:
+    """A tool that shows only a part of its view says for itself whether that part is there."""
+    has_data = getattr(_adapter(tool), "has_data", None)
+    return has_data is None or has_data(profile)
 
 
 def _hosts(call: Call) -> list[dict[str, str]]:
@@ -98,12 +110,11 @@ def _data(call: Call) -> object:
     tool = TOOLS.get(call.params.get("tag", ""))
     if tool is None:
         raise NotFoundError(f"No Data: `tag` must be one of {', '.join(TOOLS)}.")
-    adapter = importlib.import_module(f"tb_tpu_profile.web.xprof.{tool.adapter}")
     selected = _select_hosts(profile, tool, call.params)
     selected.prepare()
     selected.check_readable()
     try:
-        return adapter.answer(selected, call.params)
+        return _adapter(tool).answer(selected, call.params)
     except UnavailableError as error:
         raise NotFoundError(f"No Data: {error}") from error
 

@@ -1,0 +1,119 @@
+"""Pods of 8, 64 and 256 hosts, beside XProf: `python -m benchmarks.pod [HOSTS...]`."""
+
+import contextlib
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import psutil
+
+from benchmarks.inputs import FOLDER
+from benchmarks.measuring import Trial, cold, megabytes, print_table, seconds
+from tests.support.tpu_training import Training
+
+SIZES = (8, 64, 256)
+ESTIMATED_SIZE = 2048
+XPROF_SECONDS = 600
+XPROF_SHARE_OF_MEMORY = 0.6  # of what is free when it starts
+_JOB = Training(steps=40, hosts=3, cores=4, layers=64, slow_hosts={0: 1.2})
+
+
+def pod(hosts: int) -> Path:
+    """One host is 20% slower. The others are copies of two, each of about 83,000 events."""
+    folder = FOLDER / f"pod-{hosts}"
+    if not folder.exists():
+        print(f"Making {folder} ...", file=sys.stderr)
+        shutil.rmtree(unfinished := folder.with_suffix(".part"), ignore_errors=True)
+        unfinished.mkdir(parents=True)
+        slow, *others = _JOB.spaces().values()
+        for host in range(hosts):
+            space = slow if host == hosts // 2 else others[host % 2]
+            space.proto.hostnames[0] = name = _JOB.host_name(host)
+            (unfinished / f"{name}.xplane.pb").write_bytes(space.bytes())
+        unfinished.rename(folder)
+    return folder
+
+
+@contextlib.contextmanager
+def _capped() -> Iterator[list[str]]:
+    """Ends the trial that this process starts if it takes too much. Yields the reason, if so."""
+    most_bytes = XPROF_SHARE_OF_MEMORY * psutil.virtual_memory().available
+    deadline = time.monotonic() + XPROF_SECONDS
+    reasons: list[str] = []
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.05):
+            with contextlib.suppress(psutil.Error):
+                for child in psutil.Process().children():
+                    if "benchmarks.trial" not in child.cmdline():
+                        continue
+                    if child.memory_info().rss > most_bytes:
+                        reasons.append(f"stopped at {megabytes(most_bytes)}")
+                    elif time.monotonic() > deadline:
+                        reasons.append(f"stopped after {XPROF_SECONDS} s")
+                    if reasons:
+                        child.kill()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield reasons
+    finally:
+        done.set()
+
+
+def _xprof(folder: Path) -> Trial | str:
+    """Its overview, since its pod viewer has no figures for TPUs. Both merge the same tables."""
+    with _capped() as reasons:
+        try:
+            trial = cold("xprof", "overview", folder)
+        except RuntimeError:
+            return reasons[0] if reasons else "failed"
+    return trial if trial.answered else "no answer"
+
+
+def main(sizes: Sequence[int] = SIZES) -> None:
+    rows, measured = [], {}
+    for hosts in sizes:
+        folder = pod(hosts)
+        ours = measured[hosts] = cold("ours", "pod", folder)
+        overview, theirs = cold("ours", "overview", folder), _xprof(folder)
+        rows.append(
+            [
+                hosts,
+                megabytes(sum(file.stat().st_size for file in folder.iterdir())),
+                seconds(ours.seconds),
+                seconds(overview.seconds),
+                megabytes(max(ours.peak_bytes, overview.peak_bytes)),
+                *(
+                    [theirs, "–", "–"]
+                    if isinstance(theirs, str)
+                    else [
+                        seconds(theirs.seconds),
+                        megabytes(theirs.peak_bytes),
+                        f"{theirs.seconds / overview.seconds:.0f}×",
+                    ]
+                ),
+            ]
+        )
+    headings = ["Hosts", "Files", "Pod view", "Overview", "Memory"]
+    headings += ["XProf's overview", "XProf's memory", "Faster"]
+    print_table("Pods, cold, on one machine", headings, rows)
+    if len(sizes) > 1:
+        small, large = sorted(sizes)[-2:]
+        further = (ESTIMATED_SIZE - large) / (large - small)
+        time_s, peak_bytes = (
+            b + max(b - a, 0) * further
+            for a, b in zip(measured[small][:2], measured[large][:2], strict=True)
+        )
+        print(
+            f"\nEstimate, not measured, for {ESTIMATED_SIZE:,} hosts, on the line through the last"
+            f" two rows: {seconds(time_s)} and {megabytes(peak_bytes)}."
+        )
+
+
+if __name__ == "__main__":
+    main([int(size) for size in sys.argv[1:]] or SIZES)

@@ -1,0 +1,71 @@
+"""The one function that reads a host of a pod: its files in, its outline and summaries out.
+
+It runs unchanged in a thread, a helper process or a Dask worker, and leaves no events behind.
+"""
+
+import functools
+import importlib
+import logging
+import shutil
+import tempfile
+import uuid
+from pathlib import Path
+
+import pyarrow as pa
+
+from tb_tpu_profile.model.errors import ProfileError
+from tb_tpu_profile.model.profile import Summary
+from tb_tpu_profile.store.cache import Cache
+from tb_tpu_profile.store.host import StoredHost, Summarised
+from tb_tpu_profile.store.progress import Progress
+from tb_tpu_profile.store.run_files import HostFiles
+
+_PACKAGES = (
+    "analyses.steps",
+    "analyses.ops",
+    "analyses.overview",
+    "analyses.input_pipeline",
+    "analyses.memory",
+    "analyses.pod",
+    "findings",
+)
+# What a summary raises on damaged HLO, or on data that its author did not foresee.
+_FAILURES = (
+    ProfileError,
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    TypeError,
+    ValueError,
+    pa.ArrowException,
+)
+
+
+@functools.cache
+def all_summaries() -> tuple[Summary, ...]:
+    modules = (importlib.import_module(f"tb_tpu_profile.{name}.summaries") for name in _PACKAGES)
+    return tuple(summary for module in modules for summary in module.SUMMARIES)
+
+
+@functools.lru_cache(maxsize=1)
+def _loose_hlo(files: HostFiles) -> StoredHost:
+    return StoredHost(files, Cache(), Progress())
+
+
+def summarise(files: HostFiles, hlo: HostFiles) -> Summarised:
+    # Downloads go here. In the real cache, a pod's would push out its own summaries.
+    scratch = Path(tempfile.gettempdir(), f"tb-tpu-profile-{uuid.uuid4().hex}")
+    loose = _loose_hlo(hlo) if hlo.files else None
+    host = StoredHost(files, Cache(scratch), Progress(), loose, keeps_index=False)
+    try:
+        outline, tables = host.outline, {}
+        for summary in all_summaries():
+            try:
+                tables[summary.name] = host.table(summary)
+            except _FAILURES:  # the view that needs it tries again, and reports the failure
+                logging.getLogger(__name__).debug("%s failed", summary.name, exc_info=True)
+        filled = {name: table for name, table in tables.items() if table.num_rows}
+        return Summarised(outline, filled, sorted(tables.keys() - filled.keys()), host.lasting)
+    finally:
+        host.unload()
+        shutil.rmtree(scratch, ignore_errors=True)
