@@ -20,6 +20,11 @@ from tb_tpu_profile.capture.settings import Settings
 from tb_tpu_profile.capture.targets import Targets, find_targets
 from tb_tpu_profile.capture.tpu_names import profiler_address
 from tb_tpu_profile.model.errors import ProfileError, UsageError
+from tb_tpu_profile.model.text import printable, say
+
+# Every absl program takes these, so old scripts may pass them. They have no effect here.
+_LOGGING_SWITCHES = ("logtostderr", "alsologtostderr", "showprefixforinfo")
+_LOGGING_VALUES = ("verbosity", "v", "stderrthreshold", "log_dir", "logger_levels")
 
 
 def _define_flags() -> Any:
@@ -57,7 +62,7 @@ def _define_flags() -> Any:
 def _targets(given: Any) -> Targets:
     tpu = given.tpu
     if given.service_addr and tpu:
-        terminal.say("Both --service_addr and --tpu were given; using --service_addr.")
+        say("Both --service_addr and --tpu were given; using --service_addr.")
     if not (given.service_addr or tpu or os.environ.get("TPU_WORKER_HOSTNAMES")):
         raise UsageError("Give --service_addr or --tpu.")
     addresses, master = find_targets(
@@ -78,7 +83,7 @@ def _monitor(given: Any, duration_ms: int) -> None:
         count=given.num_queries,
         timestamp=given.display_timestamp,
     ):
-        print(f"Sample {sample['sample']}:\n\n{sample['text']}", flush=True)
+        print(f"Sample {sample['sample']}:\n\n{printable(sample['text'])}", flush=True)
 
 
 def _capture(given: Any, duration_ms: int) -> None:
@@ -96,20 +101,24 @@ def _capture(given: Any, duration_ms: int) -> None:
 
 def run(argv: list[str]) -> int:
     given = _define_flags()
+    listed = given.get_help(include_special_flags=False).partition(":")[2]
+    for name in _LOGGING_SWITCHES:
+        flags.DEFINE_boolean(name, False, "Ignored.", flag_values=given)
+    for name in _LOGGING_VALUES:
+        flags.DEFINE_string(name, None, "Ignored.", flag_values=given)
     try:
         if unknown := given(argv)[1:]:
             raise UsageError(f"Unexpected argument {unknown[0]!r}.")
         if given.help:
-            listed = given.get_help(include_special_flags=False).partition(":")[2]
             print(f"{__doc__}{listed}", flush=True)
         else:
             duration_ms = given.duration_ms if given.duration_ms > 0 else 1000
             (_monitor if given.monitoring_level > 0 else _capture)(given, duration_ms)
     except (flags.Error, UsageError) as error:
-        terminal.say(f"Error: {error}\nSee capture_tpu_profile --help.")
+        say(f"Error: {error}\nSee capture_tpu_profile --help.")
         return 2
     except ProfileError as error:
-        terminal.say(f"Error: {error}")
+        say(f"Error: {error}")
         return 1
     except KeyboardInterrupt:
         return 130

@@ -37,7 +37,9 @@ _CHANNEL_OPTIONS = (
 )
 _BUSY = re.compile(r"(profil\w+ session).*(active|running)", re.IGNORECASE)
 _CANNOT_WRITE = re.compile(
-    r"not a directory|file system|permission denied|no such file|no space left", re.IGNORECASE
+    r"not a directory|file system|permission denied|no such file|no space left"
+    r"|HTTP response code 40[13]",  # a bucket that the job's account may not write to
+    re.IGNORECASE,
 )
 
 

@@ -1,6 +1,7 @@
 """The one engine behind the button, both commands and `capture_profile`."""
 
 import contextlib
+import logging
 import os
 import threading
 import time
@@ -16,6 +17,7 @@ from tb_tpu_profile.capture.problems import CaptureError, Problem
 from tb_tpu_profile.capture.requests import profile_request
 from tb_tpu_profile.capture.settings import Settings
 from tb_tpu_profile.capture.workers import Worker, close, each, in_state, make_workers
+from tb_tpu_profile.model.text import printable
 
 Stage = Literal["checking", "waiting", "recording", "collecting", "saving"]
 
@@ -46,8 +48,8 @@ def capture_profile(
     server may take to answer after the recording ends, and `options` is the profiler's advanced
     configuration, such as `{"tpu_trace_mode": "TRACE_COMPUTE"}`.
 
-    Returns the run's `path`, its `hosts`, the addresses that `failed`, and `warnings` that say why
-    they did and what is poor about the capture. Raises ProfileError if nothing was saved.
+    Returns the run's `path`, its `hosts` and the addresses that `failed`. Why they did, and what is
+    poor about the capture, is logged as a warning. Raises ProfileError if no profile was saved.
     """
     settings = Settings(
         duration_ms=duration_ms,
@@ -59,7 +61,10 @@ def capture_profile(
         python_tracer_level=python_tracer_level,
         options=options or {},
     )
-    return Capture(parse_addresses(addresses), logdir, settings).run().to_plain()
+    result = Capture(parse_addresses(addresses), logdir, settings).run()
+    if result.warnings:
+        logging.getLogger(__name__).warning("%s", printable(problems.describe(result.warnings)))
+    return result.to_plain()
 
 
 class Capture:

@@ -32,8 +32,7 @@ class Result:
         return [*self.problems, *(doubt.problem for doubt in self.doubts)]
 
     def to_plain(self) -> dict[str, Any]:
-        warnings = [{"code": w.code, "message": str(w)} for w in self.warnings]
-        return {"path": self.path, "hosts": self.hosts, "failed": self.failed, "warnings": warnings}
+        return {"path": self.path, "hosts": self.hosts, "failed": self.failed}
 
 
 class Gathering:

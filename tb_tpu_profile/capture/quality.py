@@ -7,9 +7,9 @@ from tb_tpu_profile.analyses.overview.summaries import busiest, capture_signs
 from tb_tpu_profile.analyses.steps.activities import host_activity
 from tb_tpu_profile.analyses.steps.exclusions import CUT_AT_END, CUT_AT_START
 from tb_tpu_profile.analyses.steps.summaries import steps
-from tb_tpu_profile.capture.problems import Problem
+from tb_tpu_profile.capture.problems import CaptureError, Problem
 from tb_tpu_profile.capture.settings import MAX_DURATION_MS, Settings
-from tb_tpu_profile.model.errors import ProfileError
+from tb_tpu_profile.model.errors import NotFoundError, ProfileError
 from tb_tpu_profile.model.profile import Host
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.units import PS_PER_MS, format_share, format_time
@@ -45,27 +45,50 @@ class Doubt:
 
 
 def inspect_run(path: str, settings: Settings, recorded_ms: int) -> tuple[list[str], list[Doubt]]:
-    """Opens a new run as the viewer will. Returns its hosts, and what is poor about it."""
+    """Opens a new run as the viewer will. Returns its hosts, and what is poor about it.
+
+    Raises CaptureError if there is nothing in it to see, whatever its servers claimed.
+    """
     try:
         profile = open_profile(path)
         hosts = profile.hosts[:_HOSTS_JUDGED]
-        doubts = [_judge(host, settings, recorded_ms) for host in hosts]
-    except ProfileError as error:
-        return [], [_unreadable(str(error))]
+        faults = [fault for host in hosts if (fault := _fault(host))]
+        blank = all(map(_is_blank, hosts)) and len(hosts) == len(profile.hosts)
+        doubts = [_judge(host, settings, recorded_ms) for host in hosts if host.facts.event_count]
+    except NotFoundError:
+        raise _no_profile(path, ["None of them is a profile."]) from None
+    except ProfileError as error:  # the files may be fine, as in a bucket that is write-only
+        text = f"The files were saved, but they do not open: {error}"
+        return [], [Doubt(Problem("unreadable", text))]
+    if blank:
+        raise _no_profile(path, faults)
     # One host may only coordinate the others, so the run is poor only if they all are.
-    first = doubts[0] if doubts and all(doubts) else None
-    return [host.name for host in profile.hosts], [first] if first else []
+    poor = [doubt for doubt in doubts[:1] if doubt and all(doubts)]
+    damaged = [Doubt(Problem("damaged", fault)) for fault in faults]
+    return [host.name for host in profile.hosts], damaged + poor
 
 
-def _unreadable(cause: str) -> Doubt:
-    return Doubt(Problem("unreadable", f"The files were saved, but they do not open: {cause}"))
+def _is_blank(host: Host) -> bool:
+    """Old servers may send summaries alone, which is fine."""
+    return not (host.facts.event_count or host.facts.reported or host.ready_made("counters"))
+
+
+def _fault(host: Host) -> str | None:
+    if _is_blank(host):
+        return host.notices[0].message if host.notices else f"{host.name} recorded no events."
+    cut = (notice for notice in host.notices if notice.code in ("truncated", "damaged"))
+    return next((f"{host.name}: {notice.message}" for notice in cut), None)
+
+
+def _no_profile(path: str, causes: list[str]) -> CaptureError:
+    text = f"Files were saved in {path}, but they hold nothing to show. {' '.join(causes)}"
+    return CaptureError(Problem("damaged", text.rstrip(), "See the job's log, and capture again."))
 
 
 def _judge(host: Host, settings: Settings, recorded_ms: int) -> Doubt | None:
     recording = host.recording
-    if recording is None or not len(recording):
-        # Old servers may send summaries alone, which is fine unless they could not be read.
-        return _unreadable(host.notices[0].message) if host.notices else None
+    if recording is None:
+        return None
     table = host.table(steps)
     whole = sum(why not in (CUT_AT_START, CUT_AT_END) for why in table["excluded"].to_pylist())
     ops = op_events(host)

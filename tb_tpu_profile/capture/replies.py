@@ -53,7 +53,7 @@ def save_reply(
         warnings.append(Problem("unsafe-name", text))
     if not files:
         raise CaptureError(warnings[0] if warnings else problems.idle(address))
-    if xspace:
+    if xspace := files.get(f"{prefix}xplane.pb", b""):  # TensorFlow 2.3 sends it as a tool's data
         _check_events(xspace, address, destination)
     for name, data in files.items():
         destination.write(name, data)

@@ -45,6 +45,8 @@ class Settings:
         for key, value in self.options.items():
             if not isinstance(key, str) or not key or not isinstance(value, OptionValue):
                 raise UsageError(f"The option {key!r} must be text, an integer or a boolean.")
+            if re.search("[\ud800-\udfff]", f"{key}{value}"):
+                raise UsageError(f"The option {key!r} is not valid UTF-8.")
             if isinstance(value, int) and not isinstance(value, bool):
                 check_range(f"The option {key}", value, -(2**63), 2**63 - 1)
 

@@ -25,7 +25,7 @@ def find_targets(
     workers: str | None = None,
     port: int = TPU_PROFILER_PORT,
 ) -> Targets:
-    """`workers` left out means all of a named TPU's, and empty means its first one only."""
+    """`workers` left out means all of a TPU's, and empty means its first one only."""
     if addresses is not None:
         found = parse_addresses(addresses, port)
     elif tpu:
@@ -34,7 +34,7 @@ def find_targets(
             return Targets(found, master=found[0])
         found = found[:1]
     elif (from_environment := workers_from_environment(port)) is not None:
-        found = from_environment
+        found = from_environment if workers is None else from_environment[:1]
     else:
         raise UsageError(
             "Give the address of a profiler server, such as localhost:9999, or the name of a TPU."

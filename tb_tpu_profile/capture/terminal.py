@@ -2,9 +2,7 @@
 
 import contextlib
 import itertools
-import re
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +16,7 @@ from tb_tpu_profile.capture.engine import Capture
 from tb_tpu_profile.capture.gathering import Result
 from tb_tpu_profile.capture.problems import CaptureError, describe
 from tb_tpu_profile.capture.workers import in_state
+from tb_tpu_profile.model.text import say
 from tb_tpu_profile.model.units import counted
 
 _STAGES = {
@@ -26,11 +25,6 @@ _STAGES = {
     "collecting": "Collecting the profile",
     "saving": "Saving",
 }
-
-
-def say(text: str) -> None:
-    """Servers' words are passed on, so their control characters must not reach the terminal."""
-    print(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text), file=sys.stderr, flush=True)
 
 
 def run(capture: Capture) -> Result:

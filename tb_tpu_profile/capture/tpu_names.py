@@ -1,10 +1,12 @@
 """From the name of a Cloud TPU to the profiler addresses of its workers."""
 
 import contextlib
+import http.client
 import json
 import os
 import re
 import urllib.request
+from dataclasses import replace
 from typing import Any
 
 from tb_tpu_profile.capture.addresses import (
@@ -26,7 +28,7 @@ _FULL_NAME = re.compile(rf"projects/{_PART}/locations/{_PART}/nodes/{_PART}", re
 def profiler_address(address: Address) -> Address:
     """The Cloud API and TensorFlow programs know a worker by its TensorFlow port."""
     is_tensorflow = address.port == TPU_TENSORFLOW_PORT
-    return Address(address.host, TPU_PROFILER_PORT) if is_tensorflow else address
+    return replace(address, port=TPU_PROFILER_PORT) if is_tensorflow else address
 
 
 def workers_from_environment(port: int = TPU_PROFILER_PORT) -> list[Address] | None:
@@ -95,7 +97,7 @@ def _ask_metadata_server(path: str) -> str | None:
     try:
         with direct.open(request, timeout=_METADATA_TIMEOUT_S) as response:
             return response.read(1000).decode(errors="replace").strip().rpartition("/")[2]
-    except OSError:
+    except (OSError, http.client.HTTPException):
         return None
 
 

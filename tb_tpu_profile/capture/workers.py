@@ -1,5 +1,7 @@
 """The workers of one capture: how each is doing, and doing one thing to all of them at once."""
 
+import contextlib
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
@@ -11,6 +13,9 @@ from tb_tpu_profile.capture.problems import CaptureError, Problem
 from tb_tpu_profile.capture.settings import HOST_NAMES_OPTION, Settings
 
 State = Literal["connecting", "ready", "recording", "saving", "saved", "failed"]
+
+_FILES_PER_WORKER = 3  # its connection, the check of a failed one, and the file being saved
+_OTHER_FILES = 256
 
 
 @dataclass
@@ -35,7 +40,20 @@ class Worker:
 
 def make_workers(addresses: Sequence[Address], settings: Settings) -> list[Worker]:
     names = str(settings.options.get(HOST_NAMES_OPTION, ""))
+    _allow_open_files(_OTHER_FILES + _FILES_PER_WORKER * len(addresses))
     return [Worker(address) for address in with_names(addresses, names)]
+
+
+def _allow_open_files(count: int) -> None:
+    """The usual soft limits, 256 on macOS and 1,024 on Linux, are too low for a large pod."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = count if hard == resource.RLIM_INFINITY else min(count, hard)
+        if soft != resource.RLIM_INFINITY and soft < wanted:
+            with contextlib.suppress(OSError, ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def each(workers: Sequence[Worker], action: Callable[[Worker], None]) -> None:
@@ -75,7 +93,7 @@ def close(workers: Sequence[Worker]) -> None:
 
 def check(addresses: Sequence[Address]) -> list[Worker]:
     """Tries each connection, and leaves every worker `ready` or `failed`."""
-    workers = [Worker(address) for address in addresses]
+    workers = make_workers(addresses, Settings())
     try:
         each(workers, Worker.connect)
     finally:

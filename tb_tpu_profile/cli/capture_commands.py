@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from tb_tpu_profile.cli.output import Format, FormatOption, emit, printable
+from tb_tpu_profile.cli.output import Format, FormatOption, emit
 from tb_tpu_profile.model.errors import UsageError
+from tb_tpu_profile.model.text import printable
 
 TpuOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="A Cloud TPU's name, instead of addresses.")

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tb_tpu_profile.cli.output import Format, FormatOption, emit, printable, say, showing_progress
+from tb_tpu_profile.cli.output import Format, FormatOption, emit, showing_progress
 from tb_tpu_profile.cli.read_commands import HostsOption, PathArgument, SchedulerOption, open_path
 from tb_tpu_profile.model.errors import ProfileError, UsageError
+from tb_tpu_profile.model.text import printable, say
 
 if TYPE_CHECKING:
     from tb_tpu_profile.store.profile import StoredProfile

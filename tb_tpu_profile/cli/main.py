@@ -8,9 +8,9 @@ import typer
 
 from tb_tpu_profile import __version__
 from tb_tpu_profile.cli import capture_commands, compare_commands, read_commands, serve_commands
-from tb_tpu_profile.cli.output import say
 from tb_tpu_profile.cli.serve_commands import PASSES_FLAGS_ON
 from tb_tpu_profile.model.errors import ProfileError, UsageError
+from tb_tpu_profile.model.text import say
 
 app = typer.Typer(
     name="tb-tpu-profile",

@@ -2,7 +2,6 @@
 
 import contextlib
 import enum
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,8 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-# Escape sequences and direction overrides in a name would otherwise act on the terminal.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from tb_tpu_profile.model.text import printable
 
 
 class Format(enum.StrEnum):
@@ -21,14 +19,6 @@ class Format(enum.StrEnum):
 
 
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
-
-
-def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
 
 
 def emit(

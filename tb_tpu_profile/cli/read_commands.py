@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tb_tpu_profile.api.views import VIEWS
-from tb_tpu_profile.cli.output import Format, FormatOption, emit, printable, showing_progress
+from tb_tpu_profile.cli.output import Format, FormatOption, emit, showing_progress
 from tb_tpu_profile.model.errors import UsageError
+from tb_tpu_profile.model.text import printable
 
 if TYPE_CHECKING:
     from tb_tpu_profile.store.profile import StoredProfile
@@ -38,7 +39,7 @@ def runs(logdir: LogdirArgument, format: FormatOption = Format.TABLE) -> None:
     Example: tb-tpu-profile runs gs://bucket/logs --format json
     """
     from tb_tpu_profile.api.run import list_runs
-    from tb_tpu_profile.cli.output import say
+    from tb_tpu_profile.model.text import say
 
     found = list_runs(logdir)
     if not found:

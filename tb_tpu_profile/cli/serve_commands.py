@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from tb_tpu_profile.cli.output import Format, FormatOption, emit, say
+from tb_tpu_profile.cli.output import Format, FormatOption, emit
 from tb_tpu_profile.cli.read_commands import SchedulerOption
 from tb_tpu_profile.model.errors import ProfileError
+from tb_tpu_profile.model.text import say
 
 PortOption = Annotated[
     int | None,

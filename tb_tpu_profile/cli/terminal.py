@@ -1,21 +1,27 @@
 """Showing a result to a person: units in words, long tables cut with a count."""
 
+import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tb_tpu_profile.cli.output import printable
 from tb_tpu_profile.model import units
+from tb_tpu_profile.model.text import printable
 
 _MOST_ROWS = 25
-_MOST_COLUMNS = 9
 _LONGEST_CELL = 70
-_SHARES = ("share", "utilization", "duty_cycle", "fragmentation", "occupancy")
+_NARROWEST_TEXT = 14
+_GAP = 3  # between columns
+_SHARE = re.compile(r"(share|utilization|duty_cycle|fragmentation|occupancy)(_with_idle)?$")
+_LABELS = {"op_ps": "op time", "self_ps": "self time", "total_ps": "total time"}
+
+Columns = Mapping[str, Sequence[str]]
 
 
 def console() -> Console:
@@ -33,27 +39,40 @@ def format_value(key: str, value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int | float):
-        if key.endswith("_ps"):
-            return units.format_time(value)
-        if key.endswith("bytes"):
-            return units.format_bytes(value)
-        if key.endswith(_SHARES):
-            return units.format_share(value)
-        return f"{value:.4g}" if isinstance(value, float) else str(value)
+        return _format_number(key, value)
     if isinstance(value, list):
-        short = len(value) <= 8 and not any(isinstance(item, list | dict) for item in value)
-        return (
-            ", ".join(format_value(key, v) for v in value) if short else f"[{len(value):,} items]"
-        )
+        if len(value) > 8 or any(isinstance(item, list | dict) for item in value):
+            return units.counted(len(value), "item")
+        return ", ".join(format_value(key, item) for item in value)
     if isinstance(value, dict):
-        unit = "_ps" if key.endswith("_ps") else ""  # as in parts_ps: {"idle": 5}
         known = ((k, v) for k, v in value.items() if v is not None)
-        return ", ".join(f"{_label(k)} {format_value(k + unit, v)}" for k, v in known)
+        return ", ".join(f"{_label(k)} {format_value(_with_unit(k, key), v)}" for k, v in known)
     return str(value)
 
 
+def _format_number(key: str, value: float) -> str:
+    if key.endswith("_ps"):
+        return units.format_time(value)
+    if key.endswith("bytes"):
+        return units.format_bytes(value)
+    if key.endswith("_per_second"):
+        return units.format_rate(value, "FLOP/s" if "flops" in key else "B/s")
+    if key.endswith("flops"):
+        return units.format_rate(value, "FLOP")
+    if _SHARE.search(key):
+        return units.format_share(value)
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return f"{value:,}" if key.endswith(("count", "occurrences", "launches")) else str(value)
+
+
+def _with_unit(key: str, outer: str) -> str:
+    """An object's name may hold the unit of its members, as in parts_ps: {"idle": 5}."""
+    return key + next((u for u in ("_ps", "_bytes_per_second") if outer.endswith(u)), "")
+
+
 def _label(key: str) -> str:
-    return key.removesuffix("_ps").replace("_", " ")
+    return _LABELS.get(key) or key.removesuffix("_ps").replace("_", " ")
 
 
 def _table(
@@ -73,21 +92,47 @@ def _is_numeric(rows: Sequence[Mapping[str, Any]], key: str) -> bool:
 
 
 def print_rows(rows: Sequence[Mapping[str, Any]], keys: Sequence[str] | None = None) -> None:
-    """The first rows, in their columns that have anything in them."""
-    shown = rows[:_MOST_ROWS]
+    """The first rows, one line each, in as many of their filled columns as fit."""
+    out, shown = console(), rows[:_MOST_ROWS]
     every_key = list({key: None for row in shown for key in row})
     filled = [k for k in keys or every_key if any(row.get(k) not in (None, []) for row in shown)]
-    chosen = filled[:_MOST_COLUMNS]
-    cells = [[_shortened(format_value(key, row.get(key))) for key in chosen] for row in shown]
-    out = console()
-    out.print(_table([_label(k) for k in chosen], cells, [_is_numeric(shown, k) for k in chosen]))
+    cells = {
+        key: [" ".join(format_value(key, row.get(key)).split()) for row in shown] for key in filled
+    }
+    widths = _fitted(cells, {key for key in filled if _is_numeric(shown, key)}, out.width)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for key, width in widths.items():
+        justify: Any = "right" if _is_numeric(shown, key) else "left"
+        table.add_column(text(_label(key)), justify=justify, width=width)
+    for row in zip(*(cells[key] for key in widths), strict=True):
+        table.add_row(*(text(_shortened(*pair)) for pair in zip(row, widths.values(), strict=True)))
+    out.print(table)
     left_out = [
         units.counted(count, f"more {noun}")
-        for count, noun in ((len(rows) - len(shown), "row"), (len(filled) - len(chosen), "column"))
+        for count, noun in ((len(rows) - len(shown), "row"), (len(filled) - len(widths), "column"))
         if count
     ]
     if left_out:
         out.print(text(f"{' and '.join(left_out)}: use --format json or csv", "dim"))
+
+
+def _fitted(cells: Mapping[str, Sequence[str]], numeric: set[str], room: int) -> dict[str, int]:
+    """The width of each column that fits. The widest text gives way first, then the last columns."""
+    wanted = {
+        key: min(max(map(cell_len, [*map(printable, column), *_label(key).split()])), _LONGEST_CELL)
+        for key, column in cells.items()
+    }
+    least = {k: w if k in numeric else min(w, _NARROWEST_TEXT) for k, w in wanted.items()}
+    first = next(iter(wanted), None)
+    if first and first not in numeric:  # it names the row
+        least[first] = min(wanted[first], 2 * _NARROWEST_TEXT)
+    while len(least) > 1 and sum(least.values()) + _GAP * (len(least) - 1) > room:
+        least.popitem()
+    widths = {key: wanted[key] for key in least}
+    for _ in range(sum(widths.values()) + _GAP * (len(widths) - 1) - room):
+        if spare := [key for key in widths if widths[key] > least[key]]:
+            widths[max(spare, key=widths.__getitem__)] -= 1
+    return widths
 
 
 def print_exact_rows(rows: Sequence[Mapping[str, Any]], most: int = 10_000) -> None:
@@ -108,27 +153,51 @@ def _exact(value: Any) -> str:
     return units.UNKNOWN if value is None else str(value)
 
 
-def _shortened(cell: str) -> str:
-    cell = " ".join(cell.split())
-    return cell if len(cell) <= _LONGEST_CELL else f"{cell[: _LONGEST_CELL - 1]}…"
+def _shortened(cell: str, width: int) -> str:
+    """Cut in the middle, since a scope or a path differs from the next at its end."""
+    cell = printable(cell)
+    if len(cell) <= width:
+        return cell
+    head = width // 2
+    return f"{cell[:head]}…{cell[len(cell) - (width - head - 1) :]}"
 
 
 def _is_rows(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
 
 
-def print_result(result: Any, columns: Mapping[str, Sequence[str]] | None = None) -> None:
-    """An object's plain values first, then each of its tables, in `columns` where given."""
+def _lines(values: Mapping[str, Any], outer: str = "", indent: str = "") -> Iterator[Text]:
+    for key, value in values.items():
+        if value in ([], {}) or (value is None and (indent or not key.endswith("_ps"))):
+            continue
+        label = text(f"{indent}{_label(key)}: ", "bold")
+        if isinstance(value, dict):
+            yield label
+            yield from _lines(value, key, f"{indent}  ")
+        elif _is_rows(value) or (isinstance(value, list) and key in ("notes", "caveats")):
+            yield label
+            for item in value[:_MOST_ROWS]:
+                yield text(f"{indent}  - {format_value(key, item)}")
+            if len(value) > _MOST_ROWS:
+                yield text(f"{indent}  {len(value) - _MOST_ROWS:,} more: use --format json", "dim")
+        else:
+            yield label + text(format_value(_with_unit(key, outer), value))
+
+
+def print_result(result: Any, columns: Columns | None = None) -> None:
+    """An object's plain values first, then each of its tables, in `columns` where given.
+
+    A key with no columns is there for the tab to draw, and is not printed.
+    """
     if isinstance(result, list):
         print_exact_rows(result)
         return
-    out = console()
-    for key, value in result.items():
-        if not _is_rows(value) and value not in ([], {}):
-            shown = format_value(key, value)
-            shown = shown if isinstance(value, str) or len(shown) < 400 else f"{shown[:400]}…"
-            out.print(text(f"{_label(key)}: ", "bold") + text(shown))
-    for key, value in result.items():
+    out, columns = console(), columns or {}
+    wanted = {key: value for key, value in result.items() if columns.get(key, True)}
+    for line in _lines({key: value for key, value in wanted.items() if not _is_rows(value)}):
+        line.rstrip()
+        out.print(line)
+    for key, value in wanted.items():
         if _is_rows(value):
             out.print(text(f"\n{_label(key).capitalize()}", "bold"))
-            print_rows(value, (columns or {}).get(key))
+            print_rows(value, columns.get(key))

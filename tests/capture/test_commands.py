@@ -155,3 +155,18 @@ def test_the_old_command_never_exits_0_on_a_failure(old_command, serve, logdir):
         assert old_command(*usage)[0] == 2
     code, out, _ = old_command("--help")
     assert (code, "--num_tracing_attempts" in out) == (0, True)
+
+
+def test_the_old_command_ignores_absls_logging_flags(old_command, serve, logdir):
+    flags = ["--alsologtostderr", "--verbosity=1", "-v", "0", f"--logdir={logdir}"]
+    assert (
+        old_command("--service_addr", serve(Current()).address, "--duration_ms=5", *flags)[0] == 0
+    )
+
+
+def test_a_pod_may_have_more_workers_than_the_limit_on_open_files(serve, logdir):
+    addresses = ",".join(serve(Current()).address for _ in range(40))
+    flags = ["--logdir", logdir, "--duration-ms=10", "--format=json"]
+    limited = ["sh", "-c", 'ulimit -Sn 32 && exec "$@"', "sh", sys.executable]
+    out = subprocess.check_output([*limited, "-m", "tb_tpu_profile", "capture", addresses, *flags])
+    assert len(json.loads(out)["hosts"]) == 40

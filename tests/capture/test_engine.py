@@ -69,7 +69,7 @@ def test_the_request_serves_every_generation(serve, logdir):
     }
 
 
-def test_those_that_answer_are_saved_together_and_the_rest_are_named(serve, logdir):
+def test_those_that_answer_are_saved_together_and_the_rest_are_named(serve, logdir, caplog):
     servers, down = [serve(Current()), serve(Current())], closed_address()
     before_ns = time.time_ns()
     result = capture_profile(
@@ -77,9 +77,7 @@ def test_those_that_answer_are_saved_together_and_the_rest_are_named(serve, logd
     )
     assert sorted(result["hosts"]) == sorted(server.label for server in servers)
     assert result["failed"] == [down]
-    assert [(w["code"], down in w["message"]) for w in result["warnings"]] == [
-        ("unreachable", True)
-    ]
+    assert f"{down} is unreachable" in caplog.text
     (start_ns,) = {server.requests()[0].opts.start_timestamp_ns for server in servers}
     assert start_ns >= before_ns + 490_000_000
 

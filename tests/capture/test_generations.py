@@ -40,11 +40,12 @@ def capture_pod(master, workers, logdir, **settings):
 
 
 @pytest.mark.parametrize("kind", [Current, SelfSaving, Tf23])
-def test_an_xplane_is_saved_whole_under_the_workers_name(kind, serve, logdir):
+def test_an_xplane_is_saved_whole_under_the_workers_name(kind, serve, logdir, caplog):
     server = serve(kind())
     result = capture_profile(server.address, logdir, 20)
     run = Path(result["path"])
-    assert result == {"path": str(run), "hosts": [server.label], "failed": [], "warnings": []}
+    assert result == {"path": str(run), "hosts": [server.label], "failed": []}
+    assert not caplog.text
     assert re.fullmatch(r"\d{4}(_\d\d){5}", run.name)
     assert os.listdir(logdir / "plugins" / "profile") == [run.name]
     assert os.listdir(run) == [f"{server.label}.xplane.pb"]

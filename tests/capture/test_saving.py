@@ -64,7 +64,7 @@ def test_a_mounted_bucket_cannot_rename_a_folder(serve, logdir, monkeypatch):
     assert len(os.listdir(logdir / "plugins" / "profile")) == 1
 
 
-def test_names_from_a_server_stay_in_the_run_folder(serve, tmp_path):
+def test_names_from_a_server_stay_in_the_run_folder(serve, tmp_path, caplog):
     server = serve(Tf115())
     outside = [
         "../up.json",
@@ -75,15 +75,12 @@ def test_names_from_a_server_stay_in_the_run_folder(serve, tmp_path):
         ".incomplete",
     ]
     server.tools = [(name, b"{}") for name in [*outside, "", "nul\0", "x" * 300, "fine(1).txt"]]
-    result = capture_profile(server.address, tmp_path / "logs", 10)
+    capture_profile(server.address, tmp_path / "logs", 10)
     files = {
         file.name for file in tmp_path.rglob("*") if file.is_file() and "tfevents" not in file.name
     }
     assert files == {"trace", "trace.json.gz", "op_profile.json", "fine(1).txt"}
-    assert (
-        "'../up.json'"
-        in next(w for w in result["warnings"] if w["code"] == "unsafe-name")["message"]
-    )
+    assert "'../up.json'" in caplog.text
 
 
 def test_a_full_disk_keeps_every_workers_bytes(serve, logdir, rescue_folder, monkeypatch):
@@ -106,7 +103,7 @@ def test_a_full_disk_keeps_every_workers_bytes(serve, logdir, rescue_folder, mon
     assert os.listdir(logdir / "plugins" / "profile") == []
 
 
-def test_saves_to_a_bucket(serve, bucket):
+def test_saves_to_a_bucket(serve, bucket, caplog):
     space = tpu_space()
     space.plane("padding", filler=bytes(6 << 20))  # too large for one simple upload
     server = serve(Current(space.bytes()))
@@ -114,7 +111,7 @@ def test_saves_to_a_bucket(serve, bucket):
     key = f"{result['path'].removeprefix(bucket.url + '/')}/{server.label}.xplane.pb"
     assert key.startswith("my logs/plugins/profile/2")
     assert bucket.objects() == {key: server.xspace}
-    assert (result["hosts"], result["warnings"]) == ([server.label], [])
+    assert (result["hosts"], caplog.text) == ([server.label], "")
     assert open_run(f"{bucket.url}/my logs").view("overview")["step_count"] == 4
 
 
