@@ -2,8 +2,9 @@
 
 import functools
 import re
-import threading
+import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import duckdb
@@ -16,6 +17,7 @@ from tb_tpu_profile.store.run_files import RunFiles
 
 SECONDS = 60.0
 MEMORY_BYTES = 2 << 30  # for the work, and again for the result
+_CHECK_SECONDS = 0.05
 
 _LISTS_TABLES = re.compile(
     r"^\W*show\b|information_schema|\b(duckdb|sqlite|pg)_\w+|\bquery(_table)?\s*\(", re.I
@@ -50,23 +52,31 @@ class _State:
 def query(profile: StoredProfile, text: str, seconds: float = SECONDS) -> pa.Table:
     state = _State()
     with _connect() as connection:
-
-        def time_out() -> None:
-            advice = "`tb-tpu-profile query --timeout` allows more."
-            state.failure = ProfileError(f"The query was stopped after {seconds:g} s. {advice}")
-            connection.interrupt()
-
-        timer = threading.Timer(seconds, time_out)
-        timer.daemon = True
         try:
             _check_is_one_select(connection, text)
             _register(connection, profile, text, state)
-            timer.start()
-            return _collect(connection.sql(text), state)
+            return _run(connection, text, state, seconds)
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             raise state.failure or ProfileError(_explain(error)) from None
+
+
+def _run(
+    connection: duckdb.DuckDBPyConnection, text: str, state: _State, seconds: float
+) -> pa.Table:
+    """In another thread, because the one that waits for DuckDB may not notice Ctrl-C."""
+    deadline = time.monotonic() + seconds
+    with ThreadPoolExecutor(1, "sql") as pool:
+        result = pool.submit(lambda: _collect(connection.sql(text), state))
+        try:
+            while wait([result], _CHECK_SECONDS).not_done:
+                if time.monotonic() > deadline:
+                    advice = "`tb-tpu-profile query --timeout` allows more."
+                    raise ProfileError(f"The query was stopped after {seconds:g} s. {advice}")
+            return result.result()
         finally:
-            timer.cancel()
+            while not result.done():  # DuckDB forgets an interrupt that precedes the execution
+                connection.interrupt()
+                wait([result], _CHECK_SECONDS)
 
 
 def _connect() -> duckdb.DuckDBPyConnection:
@@ -91,9 +101,14 @@ def _connect() -> duckdb.DuckDBPyConnection:
 
 
 def _check_is_one_select(connection: duckdb.DuckDBPyConnection, text: str) -> None:
+    if re.search("[\ud800-\udfff]", text):
+        raise ProfileError("The query is not valid UTF-8.")
     statements = connection.extract_statements(text)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-        raise ProfileError("A query must be exactly one SELECT statement.")
+        # To find a PIVOT's columns, DuckDB would first create a type.
+        pivots = re.search(r"\bpivot\b", text, re.IGNORECASE)
+        advice = " Give PIVOT its columns: ON track IN ('a', 'b')." if pivots else ""
+        raise ProfileError(f"A query must be exactly one SELECT statement.{advice}")
 
 
 def _register(

@@ -1,3 +1,6 @@
+import signal
+import threading
+
 import pytest
 
 from tb_tpu_profile import ProfileError, open_run
@@ -64,3 +67,22 @@ def test_a_large_query_is_stopped(run, monkeypatch, text):
 def test_an_unknown_table_lists_the_known_ones(run):
     with pytest.raises(ProfileError, match="The tables are: events"):
         run.sql("SELECT * FROM slices")
+
+
+def test_ctrl_c_stops_a_query_before_its_timeout(run):
+    profile = open_profile(run.path)
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        sql.query(profile, "SELECT sum(hash(range)) FROM range(10e14::bigint)", 20)
+
+
+def test_a_pivot_needs_its_columns_named(run):
+    with pytest.raises(ProfileError, match="Give PIVOT its columns"):
+        run.sql("PIVOT events ON depth USING count(*) GROUP BY host")
+    table = run.sql("PIVOT events ON depth IN (0) USING count(*) GROUP BY host")
+    assert table.column_names == ["host", "0"]
+
+
+def test_text_that_is_not_utf_8_is_refused(run):
+    with pytest.raises(ProfileError, match="UTF-8"):
+        run.sql("SELECT '\udc80'")
