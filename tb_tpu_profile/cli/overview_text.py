@@ -1,6 +1,6 @@
 """The overview in a terminal: the verdict, what to fix, the step and the top ops."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from rich.console import Console
@@ -12,15 +12,6 @@ from tb_tpu_profile.cli.terminal import console, print_rows, text
 from tb_tpu_profile.model import units
 
 _STYLES = {"critical": "bold red", "warning": "bold yellow", "info": "bold blue"}
-_FORMATS: dict[str, Callable[[Any], str]] = {
-    "time": units.format_time,
-    "share": units.format_share,
-    "bytes": units.format_bytes,
-    "bytes/s": lambda value: units.format_rate(value, "B/s"),
-    "flop/s": lambda value: units.format_rate(value, "FLOP/s"),
-    "count": lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}",
-    "text": str,
-}
 _BAR_WIDTH = 30
 Result = Mapping[str, Any]
 
@@ -66,7 +57,7 @@ def _print_finding(out: Console, finding: Result, verdict: str) -> None:
     if finding["summary"] != verdict:
         _indented(out, _prose(finding["summary"]), 3)
     figures = [
-        f"{each['label']}: {_FORMATS[each['unit']](each['value'])}"
+        f"{each['label']}: {units.format_quantity(each['value'], each['unit'])}"
         for each in finding["evidence"]
         if each["value"] is not None
     ]

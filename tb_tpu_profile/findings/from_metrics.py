@@ -20,7 +20,7 @@ def _read(profile: Profile) -> "tuple[SteadyMetrics, list[Pattern]] | None":
     from tb_tpu_profile.analyses.metric_rates import main_file
 
     intervals = main_file(profile)
-    return intervals and (intervals.summary(), list(patterns_in(intervals)))
+    return (intervals.summary(), list(patterns_in(intervals))) if intervals else None
 
 
 def check_metrics(profile: Profile, rule: str, topic: "Topic", what: str) -> Outcome | None:

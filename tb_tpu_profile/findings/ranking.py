@@ -58,8 +58,16 @@ def review(profile: Profile) -> Review:
 
 
 def ranked(found: list[Finding]) -> list[Finding]:
-    explained = {rule for finding in found for rule in finding.explains}
-    return sorted((finding for finding in found if finding.rule not in explained), key=_urgency)
+    causes = [finding for finding in found if finding.explains]
+    kept = (finding for finding in found if not any(_explains(c, finding) for c in causes))
+    return sorted(kept, key=_urgency)
+
+
+def _explains(cause: Finding, effect: Finding) -> bool:
+    """A slight cause does not stand in for a far greater loss."""
+    if cause.recoverable_ps is not None and 2 * cause.recoverable_ps < (effect.recoverable_ps or 0):
+        return False
+    return effect.rule in cause.explains
 
 
 def _urgency(finding: Finding) -> tuple[bool, bool, int]:

@@ -8,7 +8,6 @@ from tb_tpu_profile.analyses.ops.tables import hardware_of
 from tb_tpu_profile.analyses.steps.statistics import StepTime, step_time
 from tb_tpu_profile.findings.op_costs import op_costs
 from tb_tpu_profile.findings.ranking import Review, review
-from tb_tpu_profile.findings.thresholds import CRITICAL_SHARE
 from tb_tpu_profile.findings.waiting import Waits, device_noun, worst_host
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.units import counted, format_share, format_time
@@ -22,24 +21,26 @@ _WITHOUT_STEPS = ("non-finite-tensor", "recompilation")
 
 def verdict(profile: Profile) -> str:
     done, steps = review(profile), step_time(profile)
-    if done.findings:
-        first = done.findings[0]
-        large = steps and (first.recoverable_ps or 0) >= CRITICAL_SHARE * steps.median_ps
-        if first.severity != "info" or large or not steps:
-            return first.summary
+    busy = _busy_share(profile, steps) if steps else None
+    device_bound = busy is not None and busy >= _DEVICE_BOUND_SHARE
+    if done.findings and (done.findings[0].severity != "info" or not device_bound):
+        return done.findings[0].summary
     if done.failed:
         return f"No problem was found, but {counted(len(done.failed), 'check')} failed to run."
-    return _what_limits(profile, steps) if steps else _without_steps(profile, done)
+    return _what_limits(profile, steps, busy) if steps else _without_steps(profile, done)
 
 
-def _what_limits(profile: Profile, steps: StepTime) -> str:
-    hardware = hardware_of(profile)
-    busy = steps.share("compute", "collectives", "copies")
-    step = f"{'its one' if steps.count == 1 else 'each'} {format_time(steps.median_ps)} step"
+def _busy_share(profile: Profile, steps: StepTime) -> float | None:
     waits = worst_host(profile, lambda own: -own.row["busy_ps"] / own.row["step_ps"])
-    if hardware == "CPU" and isinstance(waits, Waits) and waits.row["programs"]:
-        # Its ops go on in a thread pool after their events end.
-        busy = min(waits.row["busy_ps"] / waits.row["step_ps"], 1)
+    if isinstance(waits, Waits) and waits.on_cpu and waits.row["programs"]:
+        # Its ops go on in a thread pool after their events end, so count whole programs.
+        return min(waits.row["busy_ps"] / waits.row["step_ps"], 1)
+    return steps.share("compute", "collectives", "copies")
+
+
+def _what_limits(profile: Profile, steps: StepTime, busy: float | None) -> str:
+    hardware = hardware_of(profile)
+    step = f"{'its one' if steps.count == 1 else 'each'} {format_time(steps.median_ps)} step"
     if busy is None:
         return f"No check found anything to fix in {step}."
     device = device_noun(hardware)

@@ -99,6 +99,10 @@ def log_rows(step, weights, value):
     return [float(evaluate(*TINY)) for _ in range(100)]
 
 
+def log_items(step, weights, value):
+    return [evaluate(*TINY).item() for _ in range(100)]
+
+
 def log_metrics(step, weights, value):
     value.block_until_ready()
     time.sleep(PAUSE_SECONDS)
@@ -113,6 +117,10 @@ def eager_step(weights, batch):
     for _ in range(150):
         value = jnp.tanh(value * 1.01) + 0.5
     return weights, value
+
+
+def eager_gradient(weights, batch):
+    return weights, jax.grad(loss)(weights * 6, batch)
 
 
 def _mark(step):
@@ -175,6 +183,8 @@ JOBS = {
     "logging": training(after=[log_metrics]),
     "eager": training(step=eager_step, steps=6),
     "eager-unmarked": training(step=eager_step, marks=False, python=False, steps=6),
+    "eager-gradient": _tiny(6, step=eager_gradient),
+    "items": _tiny(6, after=[log_items]),
     "reads": _tiny(6, after=[log_rows]),
     "reads-untraced": _tiny(6, after=[log_rows], python=False),
 }

@@ -1,4 +1,4 @@
-"""A real TensorFlow job fed by tf.data, healthy or starved.
+"""Real TensorFlow jobs on the CPU, healthy or with one gross fault.
 
 python tensorflow_jobs.py FOLDER
 """
@@ -20,19 +20,31 @@ def train_step(batch):
     weights.assign_sub(0.01 * tape.gradient(loss, weights))
 
 
-def record(folder, dataset, marks=True):
+@tf.function(jit_compile=True)
+def activate(batch):
+    return tf.tanh(batch)
+
+
+def eager_step(batch):
+    for _ in range(100):
+        batch = tf.tanh(batch) + 1
+
+
+def record(folder, dataset, marks=True, function=train_step, steps=6):
     batches = iter(dataset)
-    train_step(next(batches))
+    function(next(batches))
     with tf.profiler.experimental.Profile(str(folder)):
-        for step in range(6):
+        for step in range(steps):
             trace = tf.profiler.experimental.Trace
             with trace("train", step_num=step, _r=1) if marks else contextlib.nullcontext():
-                train_step(next(batches))
+                function(next(batches))
 
 
 def main(folder):
     ready = tf.data.Dataset.from_tensors(tf.ones((512, 512))).repeat()
     record(folder / "healthy", ready.prefetch(2))
+    record(folder / "eager", [tf.ones(4)] * 7, function=eager_step)
+    record(folder / "recompiling", [tf.ones(2 + n) for n in range(5)], function=activate, steps=4)
     start = time.perf_counter()
     train_step(tf.ones((512, 512)))
     pause = max(8 * (time.perf_counter() - start), 0.1)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import tb_tpu_profile
+from tests.support.peers import require
 
 FAULTS = {
     "input-annotated": ("input-bound", ["read_shards", "fetch_shard"]),
@@ -27,6 +28,8 @@ FAULTS = {
     "evaluation-queued": ("step-outlier", ["validate", "jit_loss", "step 7"]),
     "eager": ("dispatch-bound", ["eager_step", "tanh"]),
     "eager-unmarked": ("dispatch-bound", ["tanh"]),
+    "eager-gradient": ("dispatch-bound", ["eager_gradient"]),
+    "items": ("host-sync", ["log_items"]),
     "reads": ("host-sync", ["log_rows", "100 times"]),
     "reads-untraced": ("host-sync", ["100 times"]),
 }
@@ -43,8 +46,9 @@ HEALTHY = [
 ]
 
 
-def record(script, folder):
-    command = [sys.executable, Path(__file__).with_name(script), folder]
+def record(framework, folder):
+    require(framework)
+    command = [sys.executable, Path(__file__).with_name(f"{framework}_jobs.py"), folder]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr[-2000:]
     return lambda job: tb_tpu_profile.open_run(folder / job).view("overview")
@@ -52,12 +56,12 @@ def record(script, folder):
 
 @pytest.fixture(scope="module")
 def jax_overview(tmp_path_factory):
-    return record("jax_jobs.py", tmp_path_factory.mktemp("jax"))
+    return record("jax", tmp_path_factory.mktemp("jax"))
 
 
 @pytest.fixture(scope="module")
 def tensorflow_overview(tmp_path_factory):
-    return record("tensorflow_jobs.py", tmp_path_factory.mktemp("tensorflow"))
+    return record("tensorflow", tmp_path_factory.mktemp("tensorflow"))
 
 
 def assert_first(overview, rule, words):
@@ -91,6 +95,14 @@ def test_reading_is_not_reported_as_dispatch_too(jax_overview):
 @pytest.mark.parametrize("job", ["starved", "starved-unmarked"])
 def test_the_slow_stage_of_tf_data_is_named(tensorflow_overview, job):
     assert_first(tensorflow_overview(job), "input-bound", ["Map"])
+
+
+def test_tensorflow_recompiles_for_each_shape(tensorflow_overview):
+    assert_first(tensorflow_overview("recompiling"), "recompilation", ["activate", "4 times"])
+
+
+def test_eager_tensorflow_is_bound_by_dispatch(tensorflow_overview):
+    assert_first(tensorflow_overview("eager"), "dispatch-bound", ["ops of about"])
 
 
 def test_a_healthy_tensorflow_job_gets_no_warning(tensorflow_overview):

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 import tb_tpu_profile
 from tb_tpu_profile.analyses.intervals import Intervals, union
+from tb_tpu_profile.findings.finding import Finding
 from tb_tpu_profile.findings.host import names
 from tb_tpu_profile.findings.host.stepping import shared_by, without
-from tb_tpu_profile.findings.ranking import review
+from tb_tpu_profile.findings.ranking import ranked, review
 from tb_tpu_profile.findings.registry import RULES
 from tb_tpu_profile.findings.rules import padding
 from tb_tpu_profile.store.opening import open_profile
@@ -72,6 +73,13 @@ def test_a_device_that_dropped_events_is_not_called_idle(tmp_path):
     space = Training(pauses=dict.fromkeys(range(8), ("logging", 20 * MS))).spaces()["worker-0"]
     space.planes["/device:TPU:0"].line("XLA TraceMe").event("Trace Buffers Dropped", MS, 90 * MS)
     assert rules_in(overview_of(space.save(tmp_path))) == ["poor-capture"]
+
+
+@pytest.mark.parametrize(("lost", "rules"), [(9, ["host-sync"]), (1, ["idle-device", "host-sync"])])
+def test_a_cause_replaces_an_effect_of_about_its_own_size(lost, rules):
+    cause = Finding("host-sync", "warning", "", "", "", lost, explains=["idle-device"])
+    effect = Finding("idle-device", "warning", "", "", "", 10)
+    assert [finding.rule for finding in ranked([cause, effect])] == rules
 
 
 def test_each_rule_is_accounted_for_once(tmp_path):

@@ -104,13 +104,17 @@ def test_findings_are_ranked_by_the_time_that_they_could_recover(tmp_path):
     assert [row["recoverable_ps"] / MS for row in rows] == pytest.approx([9, 6, 4], rel=0.02)
 
 
-def test_the_starved_host_of_a_pod_is_named_and_linked(tmp_path):
-    starved = Training(load_ps=20 * MS).spaces()["worker-0"]
-    starved.save(tmp_path, "worker-1", "run")
-    findings = tb_tpu_profile.open_run(Training().save(tmp_path)).view("overview")["findings"]
-    finding = next(finding for finding in findings if finding["rule"] == "input-bound")
-    assert "`worker-1`" in finding["summary"]
-    assert finding["link"]["hosts"] == "worker-1"
+def test_a_straggler_wins_over_the_waits_that_it_causes(tmp_path):
+    findings = overview_of(tmp_path, hosts=4, slow_hosts={2: 1.8})["findings"]
+    assert [(finding["rule"], finding["subject"]) for finding in findings] == [
+        ("straggler", "worker-2")
+    ]
+
+
+def test_a_pod_that_is_starved_throughout_links_to_the_host_that_it_names(tmp_path):
+    (finding,) = overview_of(tmp_path, hosts=2, load_ps=20 * MS)["findings"]
+    assert finding["rule"] == "input-bound"
+    assert f"`{finding['link']['hosts']}`" in finding["summary"]
 
 
 def test_a_slow_step_links_to_its_own_time(tmp_path):

@@ -59,6 +59,8 @@ def cpu_programs(host: Host) -> Runs:
     if not len(rows):
         return NO_RUNS
     _, sample, run = np.unique(ids, return_index=True, return_inverse=True)
+    if len(sample) == 1 and recording.kinds_matching("^(EagerExecute|ExecutorState::)").any():
+        return NO_RUNS  # TensorFlow gives every run the same id
     start, end = hulls(Intervals(*stretches), run, len(sample))
     order = np.argsort(start, kind="stable")
     spans = Intervals(start[order], end[order])

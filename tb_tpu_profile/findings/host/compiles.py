@@ -51,9 +51,14 @@ def compiles_of(host: Host) -> Compiles:
     calls = _outermost_calls(thread)
     slow = np.flatnonzero(covered(compiling, part(thread.spans, calls)) > 0)
     named = part(thread.spans, calls[slow])
-    functions = [names.called(thread.names[at]) for at in thread.name[calls[slow]].tolist()]
-    _, first_calls = np.unique(thread.name[calls], return_index=True)
-    again = ~np.isin(slow, first_calls)
+    called, first = np.unique(thread.name[calls], return_index=True)
+    function_of = {at: names.called(thread.names[at]) for at in called.tolist()}
+    # TensorFlow numbers each trace of a function, so one function has several names.
+    first_calls: dict[str | None, int] = {}
+    for call, at in sorted(zip(first.tolist(), called.tolist(), strict=True)):
+        first_calls.setdefault(function_of[at], call)
+    functions = [function_of[at] for at in thread.name[calls[slow]].tolist()]
+    again = ~np.isin(slow, list(first_calls.values()))
 
     rest = without(compiling, named)
     rest = union(Intervals(rest.start, rest.end + _SAME_COMPILE_PS))
@@ -69,7 +74,7 @@ def compiles_of(host: Host) -> Compiles:
 
 def _outermost_calls(thread: MainThread) -> Ints:
     """Tracing a function records calls of the functions inside it."""
-    rows = thread.rows_of(thread.matching(r"^(PjitFunction\(|EagerExecute: )"))
+    rows = thread.rows_of(thread.matching(r"^(PjitFunction\(|Eager(Local)?Execute: )"))
     reach = np.maximum.accumulate(thread.spans.end[rows])
     return rows[thread.spans.start[rows] >= np.append(np.iinfo(np.int64).min, reach[:-1])]
 

@@ -11,7 +11,7 @@ LAUNCH = (
 READ = (
     r"^(np\.asarray\(jax\.Array\)|aten::(item|_local_scalar_dense)|TransferFrom(Device|Server)\w*"
     r"|\$array\.py:\d+ (__(float|int|bool|array|format|str|repr)__|item|tolist|_value)"
-    r"|\$api\.py:\d+ device_get|\$ops\.py:\d+ _?numpy)$"
+    r"|\$array_methods\.py:\d+ _item|\$api\.py:\d+ device_get|\$ops\.py:\d+ _?numpy)$"
 )
 BLOCK = r"(?i)block_?(host)?_?until_?ready$|^(cu|cuda|hip)\w*Synchronize$|^WaitReady$"
 TRANSFER = r"DevicePut|BufferFromHost|Transfer(ToDevice|ToServer)|(^| )(device_put|shard_args?)$"
@@ -30,7 +30,7 @@ _SAYS_NOTHING = re.compile(
 _LIBRARY_FILES = (
     r"api|array(_methods|_creation|_constructors)?|ufunc(_api|s)|lax(_numpy)?|indexing|slicing"
     r"|reductions|core|dispatch|pjit|pxla|tree(_util)?|random|(from)?numeric|shape_base|(math_)?ops"
-    r"|execute|polymorphic_function"
+    r"|execute|polymorphic_function|_npyio_impl"
 )
 LIBRARY_FRAME = rf"^\$({_LIBRARY_FILES})\.py:"
 
@@ -135,5 +135,5 @@ def function_key(name: str) -> str:
 
 def called(name: str) -> str | None:
     """The function that a launch calls."""
-    call = re.fullmatch(r"PjitFunction\((?:jit\((.+)\)|(.+))\)|EagerExecute: (.+)", name)
+    call = re.fullmatch(r"PjitFunction\((?:jit\((.+)\)|(.+))\)|Eager(?:Local)?Execute: (.+)", name)
     return call and re.sub(r"^__inference_(.+)_\d+$", r"\1", call[1] or call[2] or call[3])

@@ -23,6 +23,7 @@ from tb_tpu_profile.model.columns import Ints, Mask, to_numpy
 from tb_tpu_profile.model.profile import Host, remembered
 from tb_tpu_profile.model.recording import Recording
 
+_KERNEL = "^KernelAndDevice(Func|Op)::Run$"
 _ALL_TIME = (-(2**62), 2**62)
 
 
@@ -108,6 +109,12 @@ def _work(host: Host, recording: Recording, device: Device) -> tuple[Runs, Inter
         return runs, runs.spans, busy
     rows = recording.rows_on(device.work)
     rows = rows[working[recording.kind[rows]] >= 0]
+    if device.name is None and len(
+        eager := thread_rows(recording, recording.kinds_matching(_KERNEL))
+    ):
+        # TensorFlow traces only its costly ops by name, but every eager call's kernel.
+        kernels = union(spans_of(recording, eager))
+        return NO_RUNS, kernels, union(kernels, spans_of(recording, rows))
     spans = spans_of(recording, rows[np.argsort(recording.start_ps[rows], kind="stable")])
     return NO_RUNS, spans, union(spans)
 

@@ -72,6 +72,15 @@ class MainThread:
             self._times[pattern] = union(part(self.spans, self.rows_of(self.matching(pattern))))
         return self._times[pattern]
 
+    def library_calls(self, longest_ps: float) -> Intervals:
+        """Frames of the framework that launch something, such as those of an eager `jax.grad`.
+
+        Longer ones are the training loop, in a file that is only named like the framework's.
+        """
+        spans = part(self.spans, self.rows_of(self.matching(names.LIBRARY_FRAME)))
+        spans = union(part(spans, spans.end - spans.start < longest_ps))
+        return part(spans, count_within(self.launches.start, spans) > 0)
+
     def longest_name(self, pattern: str) -> str:
         return self.names[int(np.argmax(self._total_ps * self.matching(pattern)))]
 

@@ -84,7 +84,9 @@ class _Waits:
         self.blocks = without(thread.time_in(names.BLOCK), self.reads)
         aside = union(compiles_of(host).spans, thread.time_in(names.PROFILER))
         idle = without(shared_by(steps.idle, union(self.windows)), aside)
-        own = _own_code(thread, steps, without(idle, self.reads, self.blocks, thread.launches))
+        step_ps = float(np.median(self.windows.end - self.windows.start))
+        launching = union(thread.launches, thread.library_calls(3 * step_ps))
+        own = _own_code(thread, steps, without(idle, self.reads, self.blocks, launching))
         loading = union(*(code.spans for code in own if code.sort == "input"))
         self.transfers = self._long_transfers()
         self.claims = {
@@ -95,7 +97,7 @@ class _Waits:
             ),
             "read": self.reads,
             "block": self.blocks,
-            "dispatch": thread.launches,
+            "dispatch": launching,
             "model": union(*(code.spans for code in own if code.sort == "model")),
             "work": union(*(code.spans for code in own)),
         }

@@ -25,7 +25,7 @@ def check(profile: Profile) -> Outcome:
     if share < thresholds.OUTSIDE_COMPILATION_SHARE:
         return Passed(summary)
     steps = step_time(profile)
-    lost = steps and round(share * (steps.parts_ps["compute"] or 0))
+    lost = round(share * (steps.parts_ps["compute"] or 0)) if steps else None
     evidence = [Evidence("Outside compilation", share, "share")]
     link = {"view": "framework-ops"}
     return [Finding(RULE, "warning", "outside compilation", summary, _REMEDY, lost, evidence, link)]

@@ -57,7 +57,7 @@ def _finding(profile: Profile, host: Host, rows: Rows) -> Finding:
         by_function.setdefault(row["function"], []).append(row)
     function, own = max(by_function.items(), key=lambda entry: _total(entry[1]))
     steps, total = step_time(profile), _total(rows)
-    lost = steps and min(total // steps.count, steps.mean_ps)
+    lost = min(total // steps.count, steps.mean_ps) if steps else None
     share = lost / steps.mean_ps if steps and lost else 0.0
     severity = thresholds.severity_of(share)
     # Outside any step, the same small function is often compiled for each shape of a set-up.
