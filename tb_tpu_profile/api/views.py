@@ -7,7 +7,7 @@ A view's module has:
   tables (printed as row objects) and NumPy or Arrow arrays.
 - `unavailable(profile) -> str | None`: cheaply, why there is no data and how to record it.
 - optionally `PARTS`, further functions like `view` for the tab, and `TABLE`, the key of the
-  result that CSV and terminal output show.
+  result that CSV shows. `COLUMNS` gives the terminal's columns for each key; none hides the key.
 """
 
 import importlib

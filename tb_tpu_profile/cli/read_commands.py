@@ -83,7 +83,9 @@ def show(
         else:
             terminal.print_result(plain, getattr(module, "COLUMNS", None))
 
-    emit(result, format, main_table(view, result), render)
+    rows = main_table(view, result)
+    # An empty list has no headings, so the view's own figures say more.
+    emit(result, format, None if isinstance(rows, list) and not rows else rows, render)
 
 
 def _extra_options(arguments: list[str]) -> dict[str, str]:

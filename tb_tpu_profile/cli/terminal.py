@@ -19,7 +19,14 @@ _LONGEST_CELL = 70
 _NARROWEST_TEXT = 14
 _GAP = 3  # between columns
 _SHARE = re.compile(r"(share|utilization|duty_cycle|fragmentation|occupancy)(_with_idle)?$")
-_LABELS = {"op_ps": "op time", "self_ps": "self time", "total_ps": "total time"}
+_LABELS = {
+    "hbm_bytes": "hbm traffic",
+    "total_bytes": "total size",
+    "op_ps": "op time",
+    "self_ps": "self time",
+    "total_ps": "total time",
+}
+_SENTENCES = ("notes", "caveats", "patterns")  # lists whose items are read whole, not cut to a cell
 
 Columns = Mapping[str, Sequence[str]]
 
@@ -51,7 +58,7 @@ def format_value(key: str, value: Any) -> str:
 
 
 def _format_number(key: str, value: float) -> str:
-    if key.endswith("_ps"):
+    if key.endswith(("_ps", "_ps_per_step")):
         return units.format_time(value)
     if key.endswith("bytes"):
         return units.format_bytes(value)
@@ -72,7 +79,7 @@ def _with_unit(key: str, outer: str) -> str:
 
 
 def _label(key: str) -> str:
-    return _LABELS.get(key) or key.removesuffix("_ps").replace("_", " ")
+    return _LABELS.get(key) or re.sub(r"_ps\b|_ps(?=_)|_bytes$", "", key).replace("_", " ")
 
 
 def _table(
@@ -99,10 +106,14 @@ def print_rows(rows: Sequence[Mapping[str, Any]], keys: Sequence[str] | None = N
     cells = {
         key: [" ".join(format_value(key, row.get(key)).split()) for row in shown] for key in filled
     }
-    widths = _fitted(cells, {key for key in filled if _is_numeric(shown, key)}, out.width)
+    numeric = {key for key in filled if _is_numeric(shown, key)}
+    widths = _fitted(cells, numeric, out.width)
+    if len(widths) < len(filled):  # columns of zeros are the first to go
+        telling = [k for k in filled if k not in numeric or any(row.get(k) for row in rows)]
+        widths = _fitted({key: cells[key] for key in telling or filled}, numeric, out.width)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for key, width in widths.items():
-        justify: Any = "right" if _is_numeric(shown, key) else "left"
+        justify: Any = "right" if key in numeric else "left"
         table.add_column(text(_label(key)), justify=justify, width=width)
     for row in zip(*(cells[key] for key in widths), strict=True):
         table.add_row(*(text(_shortened(*pair)) for pair in zip(row, widths.values(), strict=True)))
@@ -117,11 +128,14 @@ def print_rows(rows: Sequence[Mapping[str, Any]], keys: Sequence[str] | None = N
 
 
 def _fitted(cells: Mapping[str, Sequence[str]], numeric: set[str], room: int) -> dict[str, int]:
-    """The width of each column that fits. The widest text gives way first, then the last columns."""
+    """The widths of the columns that fit. Headings wrap, then text is cut, then columns go."""
     wanted = {
         key: min(max(map(cell_len, [*map(printable, column), *_label(key).split()])), _LONGEST_CELL)
         for key, column in cells.items()
     }
+    roomy = {key: max(width, len(_label(key))) for key, width in wanted.items()}
+    if sum(roomy.values()) + _GAP * (len(roomy) - 1) <= room:
+        return roomy
     least = {k: w if k in numeric else min(w, _NARROWEST_TEXT) for k, w in wanted.items()}
     first = next(iter(wanted), None)
     if first and first not in numeric:  # it names the row
@@ -154,11 +168,11 @@ def _exact(value: Any) -> str:
 
 
 def _shortened(cell: str, width: int) -> str:
-    """Cut in the middle, since a scope or a path differs from the next at its end."""
+    """A scope or a path is cut in the middle, since it differs from the next at its end."""
     cell = printable(cell)
     if len(cell) <= width:
         return cell
-    head = width // 2
+    head = width // 2 if "/" in cell else width - 1
     return f"{cell[:head]}…{cell[len(cell) - (width - head - 1) :]}"
 
 
@@ -174,10 +188,12 @@ def _lines(values: Mapping[str, Any], outer: str = "", indent: str = "") -> Iter
         if isinstance(value, dict):
             yield label
             yield from _lines(value, key, f"{indent}  ")
-        elif _is_rows(value) or (isinstance(value, list) and key in ("notes", "caveats")):
+        elif _is_rows(value) or (isinstance(value, list) and key in _SENTENCES):
             yield label
             for item in value[:_MOST_ROWS]:
-                yield text(f"{indent}  - {format_value(key, item)}")
+                is_prose = key in _SENTENCES and isinstance(item, dict)
+                line = " ".join(map(str, item.values())) if is_prose else format_value(key, item)
+                yield text(f"{indent}  - {line}")
             if len(value) > _MOST_ROWS:
                 yield text(f"{indent}  {len(value) - _MOST_ROWS:,} more: use --format json", "dim")
         else:
@@ -194,10 +210,10 @@ def print_result(result: Any, columns: Columns | None = None) -> None:
         return
     out, columns = console(), columns or {}
     wanted = {key: value for key, value in result.items() if columns.get(key, True)}
-    for line in _lines({key: value for key, value in wanted.items() if not _is_rows(value)}):
+    tables = {k: v for k, v in wanted.items() if _is_rows(v) and k not in _SENTENCES}
+    for line in _lines({key: value for key, value in wanted.items() if key not in tables}):
         line.rstrip()
         out.print(line)
-    for key, value in wanted.items():
-        if _is_rows(value):
-            out.print(text(f"\n{_label(key).capitalize()}", "bold"))
-            print_rows(value, columns.get(key))
+    for key, rows in tables.items():
+        out.print(text(f"\n{_label(key).capitalize()}", "bold"))
+        print_rows(rows, columns.get(key))

@@ -263,3 +263,12 @@ def test_an_old_op_profile_gives_shares_and_counts_what_it_left_out(tmp_path):
         approx(0.8),
     )
     assert "FLOPs and bytes" in run.view("roofline")["unavailable"]
+
+
+@pytest.mark.parametrize("view", ["kernels", "framework-ops"])
+def test_rows_past_the_limit_are_counted_and_can_be_searched_for(tmp_path, view):
+    run = open_run(gpu_space().save(tmp_path))
+    every, first = run.view(view)["rows"], run.view(view, limit=1)
+    assert first["rows"] == every[:1]
+    assert first.get("sides", [first])[0]["left_out"] == len(every) - 1 > 0
+    assert every[-1] in run.view(view, limit=1, search=every[-1]["name"])["rows"]

@@ -159,3 +159,15 @@ def test_events_in_any_arrangement_give_steps_that_add_up(tmp_path_factory, data
         parts = [row[f"{part}_ps"] for part in STEP_PARTS]
         assert min(parts) >= 0
         assert sum(parts) == row["time_ps"]
+
+
+def test_grains_reader_threads_are_a_stage_below_the_iterator_that_waits(tmp_path):
+    space = Space()
+    host, stage = space.plane("/host:CPU"), "PrefetchDatasetIterator(read_options=...)"
+    host.line("main").event("PrefetchDatasetIterator.__next__", 0, 9 * US, _ipl_stage_name=stage)
+    host.line("reader").event("Prefetch._getitem", 0, 8 * US, _ipl_stage_name=stage)
+    result = open_run(space.save(tmp_path)).view("input-pipeline")
+    assert [(row["title"], row["depth"], row["total_ps"]) for row in result["stages"]] == [
+        ("PrefetchDatasetIterator", 0, 9 * US),
+        (result["slowest_stage"], 1, 8 * US),
+    ]

@@ -64,3 +64,10 @@ def test_any_cycle_of_different_programs_is_found_whole(order, length, count):
 @given(st.text("ABab ", min_size=1, max_size=40), st.booleans())
 def test_iterations_are_never_empty(text, kernels):
     assert all(iterations(text, kernels) or [])
+
+
+def test_an_update_ends_an_iteration_however_cheap_it_is():
+    micro_batches = "A" * 30
+    text = f"{micro_batches}u" * 3
+    assert iterations(text, u="jit_apply_updates") == [f"{micro_batches}u"] * 3
+    assert len(iterations(text, u="jit_mean")) == 90

@@ -4,10 +4,9 @@ import { useView } from "../api";
 import { choiceParam, type Params, param, setParams } from "../app/state";
 import { Button, type Column, formatCount, Segmented, Table } from "../widgets";
 import { type ColumnKey, columnsFor, OpName, Tail } from "./columns";
-import { isSelectedOp, saveCsv, select, useFilter, useLinkedOp, usePeaks } from "./state";
+import { isSelectedOp, rowLimit, saveCsv, select, useFilter, useLinkedOp, usePeaks } from "./state";
 import { GROUPINGS, type Grouping, type OpTable, type Row } from "./types";
 
-const ROWS_AT_FIRST = 2000;
 const TITLES: Record<Grouping, string> = {
   op: "Op",
   category: "Category",
@@ -46,8 +45,7 @@ export function useOpTable<T extends OpTable>(view: string, more: Params = {}) {
     ...peaks,
     ...more,
   };
-  const limit = param("all") ? null : ROWS_AT_FIRST;
-  const resource = useView<T>(view, { ...options, ...linked, limit });
+  const resource = useView<T>(view, { ...options, ...linked, limit: rowLimit() });
   loaded.current = resource.data;
   return { resource, options, peaks };
 }
@@ -59,6 +57,15 @@ export function selectedRow({ rows }: OpTable): Row | undefined {
 
 export function keyOf(row: Row): string {
   return `${row.kind} ${row.module} ${row.name}`;
+}
+
+export function LoadRest({ count }: { count: number }) {
+  if (!count) return null;
+  return (
+    <Button kind="quiet" onClick={() => setParams({ all: 1 })}>
+      Load the other {formatCount(count)} rows
+    </Button>
+  );
 }
 
 interface OpsTableProps {
@@ -84,11 +91,6 @@ export function OpsTable({ view, label, data, keys, options }: OpsTableProps) {
     return [name, ...columnsFor(keys, data.rows, data)];
   }, [data, keys]);
   const selected = selectedRow(data);
-  const showAll = data.folded > 0 && (
-    <Button kind="quiet" onClick={() => setParams({ all: 1 })}>
-      Load the other {formatCount(data.folded)} rows
-    </Button>
-  );
   return (
     <Table
       label={label}
@@ -100,7 +102,7 @@ export function OpsTable({ view, label, data, keys, options }: OpsTableProps) {
       filter={filter}
       onFilter={onFilter}
       onCsv={() => saveCsv(view, options)}
-      toolbar={showAll}
+      toolbar={<LoadRest count={data.folded} />}
       empty={filter ? "No row matches the filter." : undefined}
     />
   );

@@ -10,7 +10,7 @@ export function atLeast(row: Pick<Figures, "unknown_flops_ps" | "self_ps" | "flo
 }
 
 /** The file's name and line; the whole path is in the tooltip. */
-export function shortSource(source: string): string {
+function shortSource(source: string): string {
   return source.split(/[/\\]/).slice(-2).join("/");
 }
 

@@ -61,6 +61,13 @@ export function useFilter() {
   return { filter, onFilter, search: useDebounced(filter, 300) };
 }
 
+const ROWS_AT_FIRST = 2000;
+
+/** How many rows to ask for, until the user asks for all. */
+export function rowLimit(): number | null {
+  return param("all") ? null : ROWS_AT_FIRST;
+}
+
 /** The whole table from the server, which the page may hold only the top of. */
 export function saveCsv(view: string, options: Params): void {
   const link = document.createElement("a");

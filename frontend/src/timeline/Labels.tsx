@@ -2,6 +2,7 @@
 import { useComputed } from "@preact/signals";
 import { counted, formatCount, Icon } from "../widgets";
 import type { Model } from "./model";
+import { wheelPixels } from "./pointer";
 import {
   AXIS_HEIGHT,
   type GroupRow,
@@ -107,8 +108,12 @@ function AxisBase({ model: { stage } }: { model: Model }) {
 }
 
 export function Labels({ model, width }: { model: Model; width: number }) {
+  const onWheel = (event: WheelEvent & { currentTarget: HTMLElement }) => {
+    const y = event.clientY - event.currentTarget.getBoundingClientRect().top;
+    if (model.stage.scrollPinnedAt(y, wheelPixels(event).y)) event.preventDefault();
+  };
   return (
-    <div class="timeline-labels" style={{ width: `${width}px` }}>
+    <div class="timeline-labels" style={{ width: `${width}px` }} onWheel={onWheel}>
       <AxisBase model={model} />
       {model.stage.panes.value.map(({ rows, top, bottom, shift }, pane) => (
         <div key={pane} class="pane" style={{ top: `${top}px`, height: `${bottom - top}px` }}>

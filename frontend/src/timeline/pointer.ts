@@ -50,7 +50,9 @@ export function followPointer(canvas: HTMLCanvasElement, model: Model): () => vo
     return (to: Point) => {
       stage.pan(last.x - to.x);
       const scrolled = stage.scrollTop.value + last.y - to.y;
-      stage.scrollTop.value = clamp(scrolled, 0, stage.mostScroll.value);
+      if (!stage.scrollPinnedAt(from.y, last.y - to.y)) {
+        stage.scrollTop.value = clamp(scrolled, 0, stage.mostScroll.value);
+      }
       last = to;
     };
   };
@@ -124,6 +126,7 @@ export function followPointer(canvas: HTMLCanvasElement, model: Model): () => vo
     const scrolls = stage.mostScroll.value > 0 && at.y >= AXIS_HEIGHT;
     if (event.ctrlKey || event.metaKey) stage.zoom(zoomFactor(by.y), at.x);
     else if (event.shiftKey || Math.abs(by.x) > Math.abs(by.y)) stage.pan(by.x || by.y);
+    else if (stage.scrollPinnedAt(at.y, by.y)) return event.preventDefault();
     else if (scrolls) return;
     else stage.zoom(zoomFactor(by.y), at.x);
     event.preventDefault();

@@ -94,3 +94,16 @@ test("keys go by their place on the keyboard, and signs as they are typed", () =
   const bound = COMMANDS.flatMap((command) => command.keys);
   expect(new Set(bound).size).toBe(bound.length);
 });
+
+test("pinned rows taller than their pane scroll to their last lane, and the others stay", () => {
+  const stage = opened();
+  stage.togglePin("0r2");
+  stage.toggle("0r2");
+  const lastLane = () => stage.lanesWithin(stage.panes.value[0]).at(-1)?.depth;
+  expect(lastLane()).toBeLessThan(199);
+  expect(stage.scrollPinnedAt(399, 10)).toBe(false);
+  expect(stage.scrollPinnedAt(100, 1e6)).toBe(true);
+  expect([lastLane(), stage.scrollTop.value]).toEqual([199, 0]);
+  stage.revealLane("0r2", 0);
+  expect(stage.lanesWithin(stage.panes.value[0])[0]?.depth).toBe(0);
+});

@@ -52,6 +52,7 @@ export class Stage {
   /** Of the canvas, in CSS pixels. */
   readonly size = signal({ width: 0, height: 0 });
   readonly scrollTop = signal(0);
+  private readonly pinnedScroll = signal(0);
   private awaitedRow?: [key: string, offset: number];
   private readonly chosenView = signal<Span | null>(null);
 
@@ -76,12 +77,18 @@ export class Stage {
   readonly mostScroll = computed(() =>
     Math.max(heightOf(this.rows.value.scrolling) + this.fold.value - this.size.value.height, 0),
   );
+  /** Pinned rows that are taller than their share of the screen scroll on their own. */
+  readonly mostPinnedScroll = computed(
+    () => heightOf(this.rows.value.pinned) - (this.fold.value - AXIS_HEIGHT),
+  );
   readonly panes = computed((): [Pane, Pane] => {
     const { pinned, scrolling } = this.rows.value;
     const fold = this.fold.value;
     const shift = fold - Math.round(Math.min(this.scrollTop.value, this.mostScroll.value));
+    const pinnedShift =
+      AXIS_HEIGHT - Math.min(this.pinnedScroll.value, this.mostPinnedScroll.value);
     return [
-      { rows: pinned, top: AXIS_HEIGHT, bottom: fold, shift: AXIS_HEIGHT },
+      { rows: pinned, top: AXIS_HEIGHT, bottom: fold, shift: pinnedShift },
       { rows: scrolling, top: fold, bottom: this.size.value.height, shift },
     ];
   });
@@ -107,6 +114,14 @@ export class Stage {
     const row = this.rows.value.byKey.get(key);
     this.awaitedRow = key && !row ? [key, offset] : undefined;
     this.scrollTop.value = row ? row.top + offset : 0;
+  }
+
+  /** Scrolls the pinned rows if `y` is over them and they overflow, and says whether it did. */
+  scrollPinnedAt(y: number, pixels: number): boolean {
+    const [{ top, bottom, shift }, most] = [this.panes.value[0], this.mostPinnedScroll.value];
+    if (!most || y < top || y >= bottom) return false;
+    this.pinnedScroll.value = clamp(Math.round(top - shift + pixels), 0, most);
+    return true;
   }
 
   x(time: number): number {
@@ -216,10 +231,14 @@ export class Stage {
 
   scrollTo(track: string, depth: number): void {
     const place = this.placeOf(track, depth);
-    const pane = this.panes.value[1];
-    if (place?.pane !== pane) return;
+    if (!place) return;
+    const { pane } = place;
     if (place.y >= pane.top && place.y + place.height <= pane.bottom) return;
     const wanted = place.y - pane.shift - (pane.bottom - pane.top) / 2;
-    this.scrollTop.value = clamp(Math.round(wanted), 0, this.mostScroll.value);
+    const [scroll, most] =
+      pane === this.panes.value[0]
+        ? [this.pinnedScroll, this.mostPinnedScroll]
+        : [this.scrollTop, this.mostScroll];
+    scroll.value = clamp(Math.round(wanted), 0, most.value);
   }
 }

@@ -10,7 +10,7 @@ from tb_tpu_profile.analyses.hlo.listing import Listing
 from tb_tpu_profile.analyses.hlo.neighbourhood import Drawing, neighbourhood
 from tb_tpu_profile.analyses.ops.tables import timed_ops
 from tb_tpu_profile.model import limits
-from tb_tpu_profile.model.errors import DamagedError, UsageError
+from tb_tpu_profile.model.errors import UnavailableError, UsageError
 from tb_tpu_profile.model.hlo import opcodes
 from tb_tpu_profile.model.hlo.module import Computation, HloModule, Instruction
 from tb_tpu_profile.model.hlo.shapes import Shape
@@ -18,6 +18,7 @@ from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.model.units import counted, format_bytes
 
 TABLE = "nodes"
+COLUMNS = {"nodes": ["name", "id", "inside", "opcode", "self_ps", "shape", "category"]}
 MOST_HOPS = 8
 _OPENS_EXPANDED = 12  # instructions in the centre's fusion
 _ONLY_PASSES_ON = opcodes.FREE | opcodes.CONTROL_FLOW | {"tuple", "opt-barrier"}
@@ -31,11 +32,11 @@ unavailable = choosing.without_hlo
 
 
 def module_of(profile: Profile, name: str | None) -> HloModule:
-    """Raises DamagedError, with the reason, if there are no instructions to show."""
+    """Raises UnavailableError, with the reason, if there are no instructions to show."""
     name = choosing.choose_module(profile, name)
     module, problem = choosing.load_module(profile, name)
     if module is None or not len(module):
-        raise DamagedError(problem or f"The run has only a summary of {name}, not its HLO.")
+        raise UnavailableError(problem or f"The run has only a summary of {name}, not its HLO.")
     return module
 
 
@@ -62,7 +63,7 @@ def view(
     result = {"module": name, "modules": choosing.module_choices(profile)}
     try:
         hlo = module_of(profile, name)
-    except DamagedError as error:
+    except UnavailableError as error:
         return {**result, "problem": str(error), "nodes": []}
     times = _times(profile, name)
     asked = locate(hlo, op, times) if op else None

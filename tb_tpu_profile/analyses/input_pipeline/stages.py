@@ -70,6 +70,8 @@ def stages(profile: Profile) -> list[dict[str, Any]]:
         pending += [(child, depth + 1) for child in below]
         title = row["stage"].removeprefix("Iterator::")
         title = title.rpartition("::")[2] if depth else title
+        if row["library"] == "Grain":  # a stage's name spells out all its arguments
+            title = title.partition("(")[0] or title
         waited = sum(child["total_ps"] or 0 for child in below) if _WAITING.search(title) else 0
         slowness = max((row["own_ps"] or 0) - waited, 0)
         ordered.append({**row, "title": title, "depth": depth, "slowness_ps": slowness})

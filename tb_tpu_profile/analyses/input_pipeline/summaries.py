@@ -19,6 +19,9 @@ SUMS: dict[str, Reduction] = dict.fromkeys(("occurrences", "total_ps", "self_ps"
 
 _ENQUEUE = "(^|:)InfeedEnqueue|(?i:^MemcpyHToD)"
 _READER = "::(TFRecord|TextLine|FixedLengthRecord|SSTable|RecordIO|ArrayRecord)$"
+# Grain names this work after the iterator that waits for it, and names no map or filter within it.
+_GRAIN_WORKER = r"^Prefetch\._getitem$"
+_GRAIN_WORK = "Transformations in the reader threads"
 _READ_AHEAD = "::(MemoryReader|MemoryWriter|Interleave|Prefetch|ParallelMap)"
 
 
@@ -47,7 +50,7 @@ def input_ops(host: Host) -> pa.Table:
         "total_ps": sum_by(kind, recording.duration_ps[rows], count),
         "self_ps": np.where(is_loader, own_ps, self_ps),
         "own_ps": own_ps,
-        "parent": pc.coalesce(dataset_parents(kinds["name"]), around),
+        "parent": pc.coalesce(kinds["parent"], around),
     }
     table = make_table(INPUT_OPS, columns).take(np.unique(kind))
     return Groups(*(table[key] for key in KEYS)).collapse(table, SUMS)
@@ -73,10 +76,10 @@ def _self_times(recording: Recording, among: Mask) -> Ints:
 
 
 def _described(recording: Recording) -> pa.Table:
-    """The name, library, stage and category of each kind. The library is null for other kinds."""
+    """The name, library, stage, category and parent of each kind. Other kinds have no library."""
     kinds = recording.kinds
-    long_name = pc.if_else(kinds["hlo_category"].is_valid(), None, kinds["long_name"])
-    name = pc.coalesce(long_name.cast(pa.string()), kinds["name"])
+    name = pc.coalesce(kinds["long_name"], kinds["name"].cast(pa.large_string()))
+    name = pc.if_else(kinds["hlo_category"].is_valid(), None, name).cast(pa.string())
     stage_sort = kinds["_ipl_stage_cat"]
     grain = recording.kinds_with("_ipl_stage_name") | recording.kinds_with("_ipl_stage_cat")
     dataset, enqueue = names.matches(name, "^Iterator::"), names.matches(name, _ENQUEUE)
@@ -99,7 +102,16 @@ def _described(recording: Recording) -> pa.Table:
     ).fill_null("Unknown")
     name = pc.if_else(enqueue, pc.replace_substring_regex(name, r":\w+$", ""), name)
     stage = pc.coalesce(kinds["_ipl_stage_name"], name)
-    return pa.table({"name": name, "library": library, "stage": stage, "category": category})
+    worker = pa.array(grain & names.matches(name, _GRAIN_WORKER))
+    return pa.table(
+        {
+            "name": name,
+            "library": library,
+            "stage": pc.if_else(worker, _GRAIN_WORK, stage),
+            "category": category,
+            "parent": pc.if_else(worker, stage, dataset_parents(name)),
+        }
+    )
 
 
 def _first_of(cases: dict[str, Mask]) -> pa.Array:

@@ -16,7 +16,11 @@ from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.units import format_share, format_time
 
 TABLE = "stages"
-COLUMNS = {TABLE: ["stage", "category", "occurrences", "total_ps", "own_ps"]}
+COLUMNS = {
+    TABLE: ["title", "depth", "category", "occurrences", "total_ps", "own_ps"],
+    "steps": [],
+    "graph": [],
+}
 # Shares of the step time, as XProf has them.
 HIGHLY_BOUND, MODERATELY_BOUND = 0.2, 0.05
 NO_INPUT_OPS = (

@@ -15,7 +15,7 @@ from tb_tpu_profile.model.errors import UnavailableError, UsageError
 from tb_tpu_profile.model.profile import Host, Profile
 
 TABLE = "at_peak"
-COLUMNS = {"at_peak": ["op", "total_bytes", "count", "region", "data_type", "shape"]}
+COLUMNS = {"at_peak": ["op", "total_bytes", "count", "region", "data_type", "shape"], "samples": []}
 _REMAINDERS = {"stack": "Reserved for running programs"}
 _CURVE = ("stack_bytes", "heap_bytes", "fragmentation", "activity", "allocation_bytes")
 

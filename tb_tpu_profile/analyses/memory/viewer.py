@@ -12,7 +12,7 @@ from tb_tpu_profile.analyses.memory.plan import Plan, has_plan, memory_spaces
 from tb_tpu_profile.analyses.memory.summaries import device_capacity_bytes
 from tb_tpu_profile.analyses.ops.tables import hardware_of
 from tb_tpu_profile.model.columns import table_of_rows
-from tb_tpu_profile.model.errors import DamagedError, UsageError
+from tb_tpu_profile.model.errors import UnavailableError, UsageError
 from tb_tpu_profile.model.hlo.heap import Buffer, Heap
 from tb_tpu_profile.model.hlo.module import HloModule
 from tb_tpu_profile.model.hlo.shapes import joined, memory_space_name
@@ -21,7 +21,8 @@ from tb_tpu_profile.model.schemas.memory import MODULES
 
 TABLE = "buffers"
 COLUMNS = {
-    "buffers": ["op", "size_bytes", "padding_bytes", "group", "shape", "start", "end", "scope"]
+    "buffers": ["op", "size_bytes", "padding_bytes", "group", "shape", "start", "end", "scope"],
+    "heap": [],
 }
 _MOST_POINTS = 4000
 _NO_PLAN = (
@@ -34,14 +35,14 @@ unavailable = choosing.without_hlo
 
 @remembered
 def plan_of(profile: Profile, name: str, space: int) -> Plan:
-    """Raises DamagedError, with the reason, if the module has no usable plan."""
+    """Raises UnavailableError, with the reason, if the module has no usable plan."""
     return Plan(_planned_module(profile, name), space)
 
 
 def _planned_module(profile: Profile, name: str) -> HloModule:
     module, problem = choosing.load_module(profile, name)
     if module is None or not has_plan(module):
-        raise DamagedError(problem or _NO_PLAN.format(name))
+        raise UnavailableError(problem or _NO_PLAN.format(name))
     return module
 
 
@@ -56,7 +57,7 @@ def modules_table(profile: Profile) -> pa.Table:
     rows: list[dict[str, Any]] = []
     for name in profile.module_names:
         peaks: dict[int, int] | dict[int, None] = {0: None}
-        with contextlib.suppress(DamagedError):  # the viewer gives the reason
+        with contextlib.suppress(UnavailableError):  # the viewer gives the reason
             peaks = _peaks(profile, name)
         rows += [{"name": name, "memory_space": s, "peak_bytes": p} for s, p in peaks.items()]
     return table_of_rows(MODULES, rows)
@@ -70,7 +71,7 @@ def view(
     result = {"module": name, "modules": choosing.module_choices(profile)}
     try:
         peaks = _peaks(profile, name)
-    except DamagedError as error:
+    except UnavailableError as error:
         return {**result, "problem": str(error), "buffers": []}
     if memory_space not in peaks:
         raise UsageError(f"{name} uses only the memory spaces {joined(peaks, ', ')}.")

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.ops import host_ops, notes
 from tb_tpu_profile.analyses.ops.grouping import Groups, column_sum, floats, ratio, with_columns
-from tb_tpu_profile.analyses.ops.ledger import containing
+from tb_tpu_profile.analyses.ops.ledger import containing, leading
 from tb_tpu_profile.analyses.ops.tables import framework_ops_table, timed_ops, unattributed_table
 from tb_tpu_profile.analyses.ops.totals import totals
 from tb_tpu_profile.model.columns import table_of_rows, to_numpy
@@ -19,7 +19,10 @@ from tb_tpu_profile.model.schemas.reported import reported
 from tb_tpu_profile.model.units import PS_PER_S
 
 TABLE = "rows"
-COLUMNS = {"rows": ["side", "name", "type", "self_ps", "share", "occurrences", "total_ps"]}
+COLUMNS = {
+    "sides": ["side", "op_count", "op_ps", "idle_ps", "eager_ps"],
+    "rows": ["name", "side", "type", "self_ps", "share", "occurrences", "total_ps"],
+}
 SIDES = ("device", "host")
 _TYPES_SHOWN = 8
 
@@ -70,8 +73,12 @@ def view(
     side: Literal["both", "device", "host"] = "both",
     idle: bool = False,
     search: str = "",
+    limit: int | None = None,
 ) -> dict[str, Any]:
-    """Each row's `share` is of its own side's time. `module` and `op` are its costliest HLO op."""
+    """Each row's `share` is of its own side's time. `module` and `op` are its costliest HLO op.
+
+    `limit` keeps that many rows of each side, and the side's `left_out` counts the rest.
+    """
     if reason := unavailable(profile):
         raise UnavailableError(reason)
     table = framework_ops_table(profile)
@@ -81,6 +88,7 @@ def view(
         rows = _with_other_time(profile, ops, name, idle)
         if not len(ops) and not pc.any(pc.equal(rows["kind"], "unattributed")).as_py():
             continue
+        found, left_out = leading(rows.filter(containing(rows, ("name", "type"), search)), limit)
         sides.append(
             {
                 "side": name,
@@ -89,17 +97,18 @@ def view(
                 "idle_ps": idle_times(profile)[name],
                 "eager_ps": column_sum(ops.filter(ops["eager"]), "self_ps") or 0,
                 "types": _by_type(rows),
+                "left_out": left_out,
             }
         )
         if side in ("both", name):
-            parts.append(rows)
+            parts.append(found)
     rows = pa.concat_tables(parts) if parts else _with_other_time(profile, table[:0], "host", False)
     note = notes.unattributed_note(profile) if unattributed_ps(profile) else None
     return {
         "sides": sides,
         "estimated": bool(pc.any(table["costs_estimated"]).as_py()),
         "notes": [note] if note else [],
-        "rows": rows.filter(containing(rows, ("name", "type"), search)),
+        "rows": rows,
     }
 
 

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.ops.grouping import column_sum, floats, ratio, with_columns
 from tb_tpu_profile.analyses.ops.kernel_times import kernel_times
-from tb_tpu_profile.analyses.ops.ledger import containing
+from tb_tpu_profile.analyses.ops.ledger import containing, leading
 from tb_tpu_profile.analyses.ops.tables import hardware_of, kernels_table
 from tb_tpu_profile.model.errors import UnavailableError
 from tb_tpu_profile.model.profile import Profile
@@ -30,7 +31,7 @@ def unavailable(profile: Profile) -> str | None:
     )
 
 
-def view(profile: Profile, *, search: str = "") -> dict[str, Any]:
+def view(profile: Profile, *, search: str = "", limit: int | None = None) -> dict[str, Any]:
     """The Tensor Core flags are guesses from the names of kernels and ops."""
     if reason := unavailable(profile):
         raise UnavailableError(reason)
@@ -43,11 +44,14 @@ def view(profile: Profile, *, search: str = "") -> dict[str, Any]:
         share=ratio(floats(kernels, "total_ps"), total),
         mean_ps=ratio(floats(kernels, "total_ps"), floats(kernels, "occurrences")),
     )
+    rows = with_columns(rows, rank=pa.array(range(1, len(rows) + 1), pa.int64()))
+    rows, left_out = leading(rows.filter(containing(rows, ("name", "op"), search)), limit)
     return {
         "kernel_count": len(kernels),
         "launches": column_sum(kernels, "occurrences"),
         "total_ps": total,
         "tensor_core_ps": column_sum(kernels.filter(uses), "total_ps") or 0,
         "eligible_without_tensor_cores_ps": column_sum(kernels.filter(missed), "total_ps") or 0,
-        "rows": rows.filter(containing(rows, ("name", "op"), search)),
+        "rows": rows,
+        "left_out": left_out,
     }

@@ -21,6 +21,7 @@ from tb_tpu_profile.analyses.ops.peaks import Peaks
 from tb_tpu_profile.analyses.ops.tables import timed_ops, unattributed_table
 from tb_tpu_profile.analyses.ops.totals import totals
 from tb_tpu_profile.model.columns import Mask, table_of_rows, to_numpy
+from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.schemas.ops import OPS, UNATTRIBUTED
 from tb_tpu_profile.model.schemas.reported import reported
@@ -124,6 +125,18 @@ class Ledger:
             found = pc.and_(found, pc.equal(self.rows["module"], module))
         row = pc.index(found, True).as_py()
         return None if row < 0 else row
+
+
+def leading(rows: pa.Table, limit: int | None) -> tuple[pa.Table, int]:
+    """The first rows, and how many that leaves out."""
+    check_limit(limit)
+    shown = rows.slice(0, limit and min(limit, len(rows)))
+    return shown, len(rows) - len(shown)
+
+
+def check_limit(limit: int | None) -> None:
+    if limit is not None and limit < 1:
+        raise UsageError(f"limit must be at least 1, not {limit}.")
 
 
 def containing(table: pa.Table, columns: tuple[str, ...], search: str) -> Mask:

@@ -22,7 +22,8 @@ COLUMNS = {
     "nodes": [
         *("depth", "kind", "name", "self_ps", "share"),
         *("flop_utilization", "bandwidth_utilization", "wasted_ps"),
-    ]
+    ],
+    "chips": [],
 }
 _NODE_COLUMNS = ("id", "parent", "depth", "kind", "name", "module", "category", "ops", *FIGURES)
 _SCOPE_LEVELS = 40  # deeper scopes stay together as one level

@@ -20,7 +20,8 @@ COLUMNS = {
     "rows": [
         *("name", "self_ps", "roofline_ps", "bound", "intensity"),
         *("flops_per_second", "flop_utilization", "bandwidth_utilization"),
-    ]
+    ],
+    "chips": [],
 }
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from tb_tpu_profile.analyses.ops import names, notes
 from tb_tpu_profile.analyses.ops.details import op_details
 from tb_tpu_profile.analyses.ops.grouping import Groups, with_columns
-from tb_tpu_profile.analyses.ops.ledger import FIGURES, Ledger, containing, ledger
+from tb_tpu_profile.analyses.ops.ledger import FIGURES, Ledger, check_limit, containing, ledger
 from tb_tpu_profile.analyses.ops.peaks import peaks
 from tb_tpu_profile.analyses.ops.tables import sparse_core_ops_table
 from tb_tpu_profile.model.columns import Mask
@@ -23,7 +23,8 @@ COLUMNS = {
     "rows": [
         *("name", "category", "self_ps", "share", "occurrences"),
         *("flop_utilization", "bandwidth_utilization", "wasted_ps", "scope"),
-    ]
+    ],
+    "chips": [],
 }
 _OP_COLUMNS = (
     *("kind", "name", "module", "category", "scope", "source", "direction", "bound", "total_ps"),
@@ -85,8 +86,7 @@ def table_of(
     wanted: int | None,
 ) -> dict[str, Any]:
     """`rows`, and `folded`: how many rows its last one stands for, if there are too many."""
-    if limit is not None and limit < 1:
-        raise UsageError(f"limit must be at least 1, not {limit}.")
+    check_limit(limit)
     if by == "op":
         rows, columns, found = book.rows, _OP_COLUMNS, book.matching(search)
     else:

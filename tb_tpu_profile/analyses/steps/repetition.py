@@ -11,6 +11,7 @@ from tb_tpu_profile.model.columns import Floats, Ints, Mask, Rows
 
 # Runs every so many steps, and so would pass for the end of a longer iteration.
 _INTERLUDE = re.compile(r"eval|valid|test|checkpoint|save|metric|summar|log(?!it)", re.IGNORECASE)
+_UPDATE = re.compile(r"update|apply|optim|adam|sgd", re.IGNORECASE)
 _CANDIDATES = 24
 _REGULAR_SHARE = 0.8
 _LEAST_KERNEL_SHARE = 1 / 3
@@ -84,6 +85,7 @@ def _anchor(
     for candidate in rarer[rank < 3][:_CANDIDATES].tolist():
         peers = np.abs(counts - counts[candidate]) <= 1
         slight = times[peers].sum() < _LEAST_CLOSING_SHARE * times[heart]
+        slight = slight and not _UPDATE.search(names[candidate])
         if not kernels and (slight or _INTERLUDE.search(names[candidate])):
             continue
         before = np.searchsorted(beats, np.flatnonzero(identity == candidate))

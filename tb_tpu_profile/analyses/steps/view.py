@@ -13,7 +13,7 @@ from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.model.profile import Profile, remembered
 
 TABLE = "steps"
-COLUMNS = {TABLE: ["label", "time_ps", *PART_COLUMNS, "excluded"]}
+COLUMNS = {TABLE: ["label", "time_ps", "excluded", *PART_COLUMNS]}
 
 
 def unavailable(profile: Profile) -> str | None:

@@ -18,7 +18,13 @@ from tb_tpu_profile.model.schemas.tensor_tracer import REPORTS_TABLE, VALUES_TAB
 
 PARTS = {"heat-map": heat_map, "tensor": tensor_details, "untraced": untraced}
 TABLE = "origins"
-COLUMNS = {"origins": ["step", "core", "kind", "tensor", "op_type", "spread_count"]}
+COLUMNS = {
+    "origins": ["tensor", "step", "core", "kind", "op_type", "spread_count"],
+    **{
+        drawn: []
+        for drawn in ("checked", "last_tensor", "steps_counted", "default_signature", "report")
+    },
+}
 
 
 def unavailable(profile: Profile) -> str | None:

@@ -28,6 +28,11 @@ from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.model.profile import Profile
 
 TABLE = "tracks"
+COLUMNS = {
+    "hosts": ["name", "event_count"],
+    "tracks": ["name", "process", "event_count", "rows", "host"],
+    **{drawn: [] for drawn in ("pixels", "names", "slices")},
+}
 PARTS = {
     "layout": layout,
     "viewport": viewport,

@@ -2,8 +2,9 @@ import { useMemo } from "preact/hooks";
 import { useView } from "../../api";
 import { param, setParams } from "../../app/state";
 import { formatByteRate, formatFlopRate, Tail } from "../../ops/columns";
+import { LoadRest } from "../../ops/OpsTable";
 import { Notes, Strip } from "../../ops/Summary";
-import { useFilter } from "../../ops/state";
+import { rowLimit, saveCsv, useFilter } from "../../ops/state";
 import {
   type Column,
   categoryColor,
@@ -48,6 +49,7 @@ interface Side {
   op_ps: number;
   idle_ps: Maybe;
   eager_ps: number;
+  left_out: number;
   types: { type: string | null; self_ps: Maybe }[];
 }
 
@@ -89,12 +91,18 @@ function columnsOf(rows: readonly Row[], estimated: boolean): Column<Row>[] {
     { key: "bound_by", title: "Bound by", width: 96 },
     { key: "eager", title: "Eager", width: 72 },
   ];
-  return all.filter(({ key, value }) => value || rows.some((row) => row[key as keyof Row]));
+  return all.filter(
+    ({ key, value }) => value || !rows.length || rows.some((row) => row[key as keyof Row]),
+  );
 }
 
 export default function FrameworkOps() {
   const idle = param("idle") === "1";
-  const resource = useView<Result>("framework-ops", { idle });
+  const resource = useView<Result>("framework-ops", {
+    idle,
+    search: useFilter().search,
+    limit: rowLimit(),
+  });
   return <Loaded resource={resource}>{(data) => <Content data={data} idle={idle} />}</Loaded>;
 }
 
@@ -128,6 +136,8 @@ function Content({ data, idle }: { data: Result; idle: boolean }) {
           onSelect={(row) => setParams({ row: keyOf(row) })}
           filter={filter}
           onFilter={onFilter}
+          onCsv={() => saveCsv("framework-ops", { side: side.side, idle, search: filter })}
+          toolbar={<LoadRest count={side.left_out} />}
         />
         {selected && <Panel row={selected} />}
       </Split>

@@ -2,8 +2,9 @@ import { useMemo } from "preact/hooks";
 import { useView } from "../../api";
 import { param, setParams } from "../../app/state";
 import { Tail } from "../../ops/columns";
+import { LoadRest } from "../../ops/OpsTable";
 import { Strip } from "../../ops/Summary";
-import { useFilter } from "../../ops/state";
+import { rowLimit, saveCsv, useFilter } from "../../ops/state";
 import {
   CodeBlock,
   type Column,
@@ -23,6 +24,8 @@ import {
 } from "../../widgets";
 
 interface Kernel {
+  /** Names run to kilobytes and recur, so the address holds this. */
+  rank: number;
   name: string;
   op: string | null;
   module: string | null;
@@ -48,6 +51,7 @@ interface Result {
   tensor_core_ps: number;
   eligible_without_tensor_cores_ps: number;
   rows: Kernel[];
+  left_out: number;
 }
 
 const GUESS = "No profile records this. It is a guess from the names of kernels and ops.";
@@ -75,22 +79,21 @@ const COLUMNS: Column<Kernel>[] = [
 ];
 
 export default function Kernels() {
-  const resource = useView<Result>("kernels");
+  const resource = useView<Result>("kernels", { search: useFilter().search, limit: rowLimit() });
   return <Loaded resource={resource}>{(data) => <Content data={data} />}</Loaded>;
 }
 
 function Content({ data }: { data: Result }) {
   const { filter, onFilter } = useFilter();
-  // Names run to kilobytes and recur, so the address holds a kernel's rank.
-  const rows = useMemo(
-    () => data.rows.map((row, index) => ({ ...row, rank: `${index + 1}` })),
-    [data],
-  );
+  const { rows } = data;
   const columns = useMemo(
-    () => COLUMNS.filter(({ key }) => rows.some((row) => row[key as keyof Kernel] != null)),
+    () =>
+      COLUMNS.filter(
+        ({ key }) => !rows.length || rows.some((row) => row[key as keyof Kernel] != null),
+      ),
     [rows],
   );
-  const selected = rows.find((row) => row.rank === param("row"));
+  const selected = rows.find((row) => `${row.rank}` === param("row"));
   const ofAll = (ps: number) => formatShare(ps / data.total_ps);
   return (
     <>
@@ -125,11 +128,13 @@ function Content({ data }: { data: Result }) {
           label="Kernels"
           rows={rows}
           columns={columns}
-          rowKey={(row) => row.rank}
-          selected={selected?.rank}
+          rowKey={(row) => `${row.rank}`}
+          selected={param("row")}
           onSelect={(row) => setParams({ row: row.rank })}
           filter={filter}
           onFilter={onFilter}
+          onCsv={() => saveCsv("kernels", { search: filter })}
+          toolbar={<LoadRest count={data.left_out} />}
         />
         {selected && <Panel kernel={selected} />}
       </Split>
