@@ -18,5 +18,6 @@ cd "$work/source"
 "$uv" pip compile --quiet --python .venv/bin/python --resolution "$resolution" --no-deps \
   --no-annotate --no-header --extra gcs --extra s3 --extra dask --extra tpu pyproject.toml -o pins
 cat pins
+grep -q "^tensorboard==2.20" pins && echo "setuptools<81" >>pins  # it imports pkg_resources
 "$uv" pip install --quiet --python .venv/bin/python -r pins --group test --editable .
 .venv/bin/pytest -n 2 --dist loadfile -q "$@"
