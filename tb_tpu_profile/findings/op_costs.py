@@ -136,6 +136,8 @@ def _labelled(profile: Profile, ops: pa.Table) -> tuple[pa.Table, bool]:
         return labelled_ops(profile), True
     time = np.nan_to_num(floats(ops, "self_ps"))
     top = ops.slice(0, int((time >= _LEAST_LABELLED_SHARE * time.sum()).sum()))
+    if hardware_of(profile) == "CPU" and 2 * time[: len(top)].sum() < time.sum():
+        return ops, False
     parsed = pc.is_in(top["module"], value_set=top["module"].slice(0, _OVERVIEW_OPS).unique())
     labelled = from_hlo.with_labels(profile, top.filter(parsed))
     pieces = [labelled, top.filter(pc.invert(parsed)), ops.slice(len(top))]

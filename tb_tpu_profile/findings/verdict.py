@@ -21,12 +21,13 @@ _WITHOUT_STEPS = ("non-finite-tensor", "recompilation")
 
 def verdict(profile: Profile) -> str:
     done, steps = review(profile), step_time(profile)
+    if done.failed:  # what follows may rest on the same data
+        failures = f"No problem was found, but {counted(len(done.failed), 'check')} failed to run."
+        return done.findings[0].summary if done.findings else failures
     busy = _busy_share(profile, steps) if steps else None
     device_bound = busy is not None and busy >= _DEVICE_BOUND_SHARE
     if done.findings and (done.findings[0].severity != "info" or not device_bound):
         return done.findings[0].summary
-    if done.failed:
-        return f"No problem was found, but {counted(len(done.failed), 'check')} failed to run."
     return _what_limits(profile, steps, busy) if steps else _without_steps(profile, done)
 
 

@@ -11,16 +11,16 @@ from hypothesis import strategies as st
 import tb_tpu_profile
 from tb_tpu_profile.analyses.intervals import Intervals, union
 from tb_tpu_profile.findings.finding import Finding
-from tb_tpu_profile.findings.host import names
+from tb_tpu_profile.findings.host import names, waits
 from tb_tpu_profile.findings.host.stepping import shared_by, without
 from tb_tpu_profile.findings.ranking import ranked, review
 from tb_tpu_profile.findings.registry import RULES
 from tb_tpu_profile.findings.rules import padding
 from tb_tpu_profile.store.opening import open_profile
 from tests.support.command import run_command
-from tests.support.hlo import MIB, Allocator
+from tests.support.hlo import MIB, Allocator, Program
 from tests.support.shared import FIXTURES
-from tests.support.tpu_training import Training
+from tests.support.tpu_training import Training, program_id
 from tests.support.xla_metrics import save_reports, training
 from tests.support.xspace import MS
 
@@ -69,6 +69,19 @@ def test_memory_pressure(tmp_path, used, key):
     assert f"{used}% of its 100 MiB" in entry["summary"]
 
 
+def test_padding_is_the_cause_when_it_fills_the_memory(tmp_path):
+    program = Program("jit_train_step")
+    main = program.computation("main")
+    points = main.add("points", "parameter", "f32[65536,3]{1,0:T(8,128)}")
+    program.buffer(points, is_entry_computation_parameter=True)
+    hlo = {f"jit_train_step({program_id('jit_train_step')})": program.bytes()}
+    space = Training(hlo=hlo).spaces()["worker-0"]
+    Allocator(space.planes["/host:CPU"].line("allocator"), "TPU_0_bfc").allocate(1, 97 * MIB)
+    (finding,) = overview_of(space.save(tmp_path))["findings"]
+    assert (finding["rule"], finding["link"]["op"]) == ("padding", "points")
+    assert "98% of the 32 MiB" in finding["summary"]
+
+
 def test_a_device_that_dropped_events_is_not_called_idle(tmp_path):
     space = Training(pauses=dict.fromkeys(range(8), ("logging", 20 * MS))).spaces()["worker-0"]
     space.planes["/device:TPU:0"].line("XLA TraceMe").event("Trace Buffers Dropped", MS, 90 * MS)
@@ -97,6 +110,13 @@ def test_a_rule_that_fails_is_reported_and_the_others_still_run(tmp_path, monkey
     assert rules_in(healthy, "failed_checks") == ["padding"]
     assert "1 check failed to run" in healthy["verdict"]
     assert rules_in(overview_of(Training(load_ps=20 * MS).save(tmp_path))) == ["input-bound"]
+
+
+def test_a_summary_that_fails_leaves_the_overview_standing(tmp_path, monkeypatch):
+    monkeypatch.setattr(waits, "stepping", lambda host: [][0])
+    overview = overview_of(Training().save(tmp_path))
+    assert "input-bound" in rules_in(overview, "failed_checks")
+    assert overview["step_count"] == 8
 
 
 def test_a_reopened_run_is_reviewed_without_its_events(tmp_path, monkeypatch):

@@ -209,6 +209,7 @@ def _own_code(thread: MainThread, steps: Stepping, unexplained: Intervals) -> li
     """The user's spans that hold up the device and are not the step itself, the longest first."""
     windows = part(steps.windows, steps.counted)
     least = _WORTH_NAMING * windows.total
+    unexplained = part(unexplained, unexplained.end - unexplained.start >= _LONG_SPAN_PS)
     if unexplained.total < least:
         return []
     main, many = main_launches(thread, steps), _has_many_launches(thread, windows)
@@ -240,7 +241,8 @@ def _own_code(thread: MainThread, steps: Stepping, unexplained: Intervals) -> li
         sort = "input" if loads else "work"
         if not len(steps.programs.rows) and steps.hardware == "CPU" and names.is_a_pass(chain[0]):
             sort = "model"
-        ranked.append((time_ps, _OwnCode(names.telling(chain), spans, sort)))
+        if time_ps >= _WORTH_NAMING * np.median(windows.end - windows.start):
+            ranked.append((time_ps, _OwnCode(names.telling(chain), spans, sort)))
     return [code for _, code in sorted(ranked, key=lambda entry: -entry[0])]
 
 

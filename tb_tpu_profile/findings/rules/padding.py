@@ -1,6 +1,7 @@
 """A TPU rounds arrays up to whole tiles, and spends time and memory on the padding."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -22,14 +23,20 @@ _REMEDY = (
 _TILED = re.compile(r"\w+\[[\d,]+\]\{[\d,]+:T[^}]*\}")
 # Others wait or only contain ops, so their time does not follow their shapes.
 _NOT_BY_SIZE = r"-(start|done)$|^(while|call|conditional|custom-call)$|infeed|outfeed|^host "
-_LEAST_OP_SHARE = 0.0005
-_MOST_OPS = 300
+_LEAST_OP_SHARE = 0.0002
+_MOST_OPS = 1000
 
 
-def _arrays(text: str, known: dict[str, Shape | None]) -> list[Shape]:
-    texts = _TILED.findall(text)
-    known.update({shape: parse_shape(shape) for shape in texts if shape not in known})
-    return [shape for shape in map(known.get, texts) if shape]
+def _arrays(texts: Iterable[str]) -> list[Shape]:
+    return [shape for shape in map(parse_shape, texts) if shape]
+
+
+def _waste(texts: tuple[str, ...]) -> float:
+    """The share of these arrays' bytes that is padding, if that is worth counting."""
+    arrays = _arrays(texts)
+    padded = sum(shape.padded_bytes for shape in arrays)
+    waste = 1 - sum(shape.unpadded_bytes for shape in arrays) / padded if padded else 0
+    return waste if waste >= thresholds.PADDED_OP_SHARE else 0
 
 
 @remembered
@@ -38,14 +45,13 @@ def padded_shares(profile: Profile) -> Floats | None:
     costs = op_costs(profile)
     if costs is None or costs.ops["text"].null_count == len(costs.ops):
         return None
-    lost, known = np.zeros(len(costs.ops)), dict[str, Shape | None]()
     sized = ~costs.matching("category", _NOT_BY_SIZE) & (costs.share >= _LEAST_OP_SHARE)
     rows = np.flatnonzero(sized)[:_MOST_OPS]
-    for row, text in zip(rows.tolist(), costs.ops["text"].take(rows).to_pylist(), strict=True):
-        arrays = _arrays(text or "", known)
-        padded = sum(shape.padded_bytes for shape in arrays)
-        waste = 1 - sum(shape.unpadded_bytes for shape in arrays) / padded if padded else 0
-        lost[row] = costs.share[row] * waste * (waste >= thresholds.PADDED_OP_SHARE)
+    texts = costs.ops["text"].take(rows).fill_null("").to_pylist()
+    shapes = [tuple(_TILED.findall(text)) for text in texts]
+    waste = {own: _waste(own) for own in set(shapes)}  # layers repeat their shapes
+    lost = np.zeros(len(costs.ops))
+    lost[rows] = costs.share[rows] * np.array([waste[own] for own in shapes])
     return lost
 
 
@@ -60,7 +66,8 @@ def check(profile: Profile) -> Outcome:
     if share < thresholds.PADDING_SHARE or (culprit := costs.culprit(lost)) is None:
         tight = (fullest_share(profile) or 0) >= thresholds.FULL_MEMORY_SHARE
         return (tight and _in_memory(profile)) or Passed(f"{summary}.")
-    worst = max(_arrays(culprit.op["text"], {}), key=lambda s: s.padded_bytes - s.unpadded_bytes)
+    arrays = _arrays(_TILED.findall(culprit.op["text"]))
+    worst = max(arrays, key=lambda shape: shape.padded_bytes - shape.unpadded_bytes)
     stored = ",".join(map(str, worst.padded_dims))
     return [
         Finding(
