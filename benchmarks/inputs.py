@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tb_tpu_profile.model.source import MemorySource
 from tb_tpu_profile.readers.wire import list_fields
-from tests.support.tpu_training import Training
+from tests.support.tpu_training import Training, varint
 
 FOLDER = Path(os.environ.get("BENCH_DIR", "build/bench")).absolute()
 
@@ -51,10 +51,6 @@ def over_two_gigabytes() -> Path:
     return _kept("huge", lambda path: _repeat_lines(jax_recording(), path, 2_200_000_000))
 
 
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
-
-
 def _repeat_lines(original: Path, path: Path, size: int) -> None:
     import tb_tpu_profile
 
@@ -69,12 +65,12 @@ def _repeat_lines(original: Path, path: Path, size: int) -> None:
                 for number, (line, line_size) in enumerate(lines):
                     start_ns = list_fields(source, line, line_size).scalar(3) + copy * last_ns
                     # A later value of a field replaces an earlier one.
-                    ending = b"\x08" + _varint(copy * 1000 + number) + b"\x18" + _varint(start_ns)
-                    header = b"\x1a" + _varint(line_size + len(ending))
+                    ending = b"\x08" + varint(copy * 1000 + number) + b"\x18" + varint(start_ns)
+                    header = b"\x1a" + varint(line_size + len(ending))
                     pieces += [
                         memoryview(header),
                         view[line : line + line_size],
                         memoryview(ending),
                     ]
-            file.write(b"\x0a" + _varint(sum(map(len, pieces))))
+            file.write(b"\x0a" + varint(sum(map(len, pieces))))
             file.writelines(pieces)

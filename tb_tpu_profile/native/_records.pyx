@@ -6,14 +6,13 @@ import numpy as np
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
+from .wire_format cimport DELIMITED, FIXED32, FIXED64, VARINT, read_field
+from .wire_format cimport Field as WireField
+
 cdef enum:
     HEADER = 12  # the length and its checksum
     FOOTER = 4
     SMALLEST_SCALAR = 9  # bytes that a tagged value takes on the wire
-    VARINT = 0
-    FIXED64 = 1
-    DELIMITED = 2
-    FIXED32 = 5
 
 # CRC-32C, eight bytes at a time. The libraries for it cost a Python call per record.
 cdef uint32_t CRC[8][256]
@@ -103,42 +102,19 @@ cdef struct Field:
     Span body
 
 
-cdef inline bint varint(Span* span, uint64_t* result) noexcept nogil:
-    cdef int shift = 0
-    cdef uint8_t byte
-    result[0] = 0
-    while span.at < span.end and shift < 64:
-        byte = span.at[0]
-        span.at += 1
-        result[0] |= <uint64_t>(byte & 127) << shift
-        if byte < 128:
-            return True
-        shift += 7
-    return False
-
-
 cdef bint next_field(Span* span, Field* field) noexcept nogil:
     """False at the end, and at a malformed field, which leaves `span.at` short of the end."""
-    cdef Span rest = span[0]
-    cdef uint64_t size = 0
-    if not varint(&rest, &field.key):
+    cdef WireField wire
+    cdef const uint8_t* after = read_field(span.at, span.end, &wire)
+    if after == NULL:
         return False
-    if field.key & 7 == VARINT:
-        if not varint(&rest, &field.number):
-            return False
-    elif field.key & 7 == DELIMITED:
-        if not varint(&rest, &size):
-            return False
-    elif field.key & 7 == FIXED64:
-        size = 8
-    elif field.key & 7 == FIXED32:
-        size = 4
-    else:
-        return False
-    if size > <uint64_t>(rest.end - rest.at):
-        return False
-    field.body.at = rest.at
-    field.body.end = span.at = rest.at + size
+    field.key = <uint64_t>wire.number << 3 | wire.wire
+    field.number = wire.value
+    field.body.at = field.body.end = span.at = after
+    if wire.wire == DELIMITED:
+        field.body.at -= wire.value
+    elif wire.wire != VARINT:
+        field.body.at -= 8 if wire.wire == FIXED64 else 4
     return True
 
 

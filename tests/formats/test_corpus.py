@@ -2,8 +2,6 @@
 
 import gzip
 import json
-import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -18,7 +16,7 @@ from tb_tpu_profile.store.opening import open_profile
 from tests.formats import independent
 from tests.formats.test_every_format import RESAVINGS, what_is_read
 from tests.formats.traces import slices_of
-from tests.support.peers import require
+from tests.support.peers import run_python
 from tests.support.shared import CORPUS, needs_corpus
 
 # Case -> runs, and HLO modules that come in files of their own.
@@ -219,8 +217,7 @@ with jax.profiler.trace(sys.argv[1]):
 
 
 def test_a_fresh_jax_xplane_and_its_json_agree(tmp_path):
-    require("jax")
-    subprocess.run([sys.executable, "-c", JAX_JOB, str(tmp_path)], check=True, timeout=200)
+    run_python("jax", "-c", JAX_JOB, tmp_path)
     steps = "select step, start_ps, period_ps, inferred from steps order by all"
     ops = "select name, occurrences, total_ps from ops order by all"
     assert_xplane_and_json_agree(tmp_path, [steps, ops])

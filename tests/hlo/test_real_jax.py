@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -14,7 +12,7 @@ from tb_tpu_profile.model.hlo.printing import instruction_text
 from tb_tpu_profile.store.opening import open_profile
 from tb_tpu_profile.web.xprof import memory_viewer
 from tests.hlo.gpu_costs import differences_on_a_gpu, each_op_once_on_a_gpu
-from tests.support.peers import require
+from tests.support.peers import run_python
 from tests.support.xprof_peer import ask_xprof, records
 
 NAMES = ["mlp", "convolutions", "pooling", "indexing", "loop", "ordering", "scatter", "sharded"]
@@ -22,11 +20,8 @@ NAMES = ["mlp", "convolutions", "pooling", "indexing", "loop", "ordering", "scat
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    require("jax")
     folder = tmp_path_factory.mktemp("jax")
-    script = Path(__file__).with_name("jax_programs.py")
-    done = subprocess.run([sys.executable, script, folder], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-2000:]
+    run_python("jax", Path(__file__).with_name("jax_programs.py"), folder)
     return folder
 
 

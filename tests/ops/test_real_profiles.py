@@ -1,7 +1,5 @@
 """A job that JAX runs here, and the sample profiles."""
 
-import subprocess
-import sys
 from collections import Counter
 
 import pytest
@@ -10,15 +8,14 @@ from pytest import approx
 from tb_tpu_profile import open_run
 from tests.ops import jax_job
 from tests.ops.builders import by_name
-from tests.support.peers import require
+from tests.support.peers import run_python
 from tests.support.shared import CORPUS, needs_corpus
 
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("jax")
-    require("jax")
-    subprocess.run([sys.executable, jax_job.__file__, folder], check=True, capture_output=True)
+    run_python("jax", jax_job.__file__, folder)
     return folder
 
 

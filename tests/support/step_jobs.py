@@ -1,12 +1,10 @@
 """Small real jobs whose steps are known. Each runs in a process of its own and records a run."""
 
-import os
-import subprocess
 import sys
 import time
 from pathlib import Path
 
-from tests.support.peers import require
+from tests.support.peers import run_python
 
 STEP_COUNT = 10
 LOAD_SECONDS = 0.02
@@ -14,15 +12,7 @@ LOAD_SECONDS = 0.02
 
 def record(framework, folder):
     """Runs every job of "jax" or "tensorflow". Returns job name -> log directory."""
-    require(framework)
-    done = subprocess.run(
-        [sys.executable, "-m", __name__, framework, str(folder)],
-        capture_output=True,
-        text=True,
-        timeout=280,
-        env={**os.environ, "JAX_PLATFORMS": "cpu"},
-    )
-    assert done.returncode == 0, done.stderr[-2000:]
+    run_python(framework, "-m", __name__, framework, folder)
     return {path.name: path for path in Path(folder).iterdir()}
 
 

@@ -326,13 +326,13 @@ def _core_details(hostname, core, chip):
     return _sized(1, hostname.encode()) + _numbers({2: core, 4: core, 5: chip, 6: chip})
 
 
-def _varint(value):
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
+def varint(value):
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
 
 
 def _numbers(fields):
-    return b"".join(_varint(number << 3) + _varint(value) for number, value in fields.items())
+    return b"".join(varint(number << 3) + varint(value) for number, value in fields.items())
 
 
 def _sized(number, data):
-    return _varint(number << 3 | 2) + _varint(len(data)) + data
+    return varint(number << 3 | 2) + varint(len(data)) + data

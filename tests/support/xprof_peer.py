@@ -2,30 +2,21 @@
 
 import json
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from tests.support.peers import require
+from tests.support.peers import run_python
 
 
 def ask_xprof(paths, questions):
     """One answer per (tool, params) question: parsed JSON, else text, or None for no data."""
-    require("xprof")
     with tempfile.TemporaryDirectory() as folder:
         # XProf writes caches beside its input and keys them by folder.
         copies = [shutil.copyfile(path, Path(folder, Path(path).name)) for path in paths]
         answers = Path(folder, "answers")
         request = json.dumps([[str(copy) for copy in copies], list(questions), str(answers)])
-        done = subprocess.run(
-            [sys.executable, "-m", __name__],
-            input=request,
-            capture_output=True,
-            text=True,
-            timeout=280,
-        )
-        assert done.returncode == 0, done.stderr[-2000:]
+        run_python("xprof", "-m", __name__, input=request)
         return json.loads(answers.read_text())
 
 

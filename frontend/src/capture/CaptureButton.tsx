@@ -8,7 +8,7 @@ import "./capture.css";
 
 let prefilled = false;
 
-export function openCaptureDialog(): void {
+function openCaptureDialog(): void {
   const address = server.value?.capture_address;
   if (address && !prefilled && !status.value) edit({ target: address, kind: "address" });
   prefilled = true;

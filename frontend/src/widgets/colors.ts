@@ -82,11 +82,6 @@ function pick(colors: readonly string[], name: string): string {
   return colors[(hash >>> 8) % colors.length] ?? brown;
 }
 
-/** The same colour for the same name, for things that have no category. */
-export function nameColor(name: string): string {
-  return pick(SERIES, name);
-}
-
 /** The colour of a step part (`"input"`) or an op category (`"loop fusion"`). */
 export function categoryColor(category: string | null | undefined): string {
   const name = category?.toLowerCase();

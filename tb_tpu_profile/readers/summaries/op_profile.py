@@ -15,6 +15,7 @@ from tb_tpu_profile.model.schemas.ops import OPS
 from tb_tpu_profile.model.schemas.reported import OpGroup
 from tb_tpu_profile.model.source import Source
 from tb_tpu_profile.model.units import format_share
+from tb_tpu_profile.readers.hlo.naming import program_id
 from tb_tpu_profile.readers.summaries.decoding import is_json_with, read_json
 from tb_tpu_profile.readers.summaries.figures import Int64, Summary
 
@@ -24,14 +25,13 @@ _ROOTS = {
     "byCategory": ("category",),
     "byProgramExcludeIdle": ("module", "category"),
     "byCategoryExcludeIdle": ("category",),
-    "byProvenance": (),
-    "byProvenanceExcludeIdle": (),
+    "byProvenance": ("module",),
+    "byProvenanceExcludeIdle": ("module",),
     "byProgramStructure": (),
 }
 _ROUNDING_SHARE = 0.001
 _DUPLICATES = re.compile(r" and its duplicate\(s\)$")
 _PROVENANCE = re.compile(r"(?P<scope>(?:.*[^:])?):(?P<type>[^:/]*)", re.DOTALL)
-_PROGRAM_ID = re.compile(r"\(([0-9]{1,20})\)$")
 
 
 class _Json(msgspec.Struct, rename="camel"):
@@ -189,7 +189,7 @@ class _Tree:
         line = xla.source_info
         row = {
             "module": place.module,
-            "program_id": _program_id(place.module),
+            "program_id": program_id(place.module or ""),
             "name": node.name.removeprefix("%"),
             "category": xla.category or place.category,
             "scope": scope,
@@ -245,11 +245,6 @@ class _Tree:
 def _split_provenance(text: str) -> tuple[str | None, str | None]:
     found = _PROVENANCE.fullmatch(text)
     return (found["scope"] or None, found["type"] or None) if found else (text or None, None)
-
-
-def _program_id(module: str | None) -> int | None:
-    found = _PROGRAM_ID.search(module or "")
-    return int(found[1]) if found and int(found[1]) < 2**64 else None
 
 
 def _fused(node: _Node, depth: int) -> Iterator[dict[str, str | None]]:

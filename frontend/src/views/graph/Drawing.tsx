@@ -11,7 +11,7 @@ interface Props {
 }
 
 /** The square root keeps an op with a tenth of the time visible. */
-export function heatColor(share: number): string {
+function heatColor(share: number): string {
   return mix(theme.value.surface, HUES.red, 0.75 * Math.sqrt(share));
 }
 

@@ -13,7 +13,7 @@ export const STATES: Record<number, { label: string; color: string } | undefined
 };
 
 /** Powers of ten from the middle of a scale to either end. */
-export const DECADES: Record<Scale, number> = { change: 3, size: 6 };
+const DECADES: Record<Scale, number> = { change: 3, size: 6 };
 
 /** From -1 to 1. "change" measures against the tensor's own median, and "size" against 1. */
 export function level(value: number, typical: number | null, scale: Scale): number {
