@@ -33,7 +33,7 @@ def _as_array(values: Any, kind: pa.DataType, length: int) -> pa.Array | pa.Chun
     if _is_scalar(values):
         return pa.repeat(pa.scalar(values, kind), length)
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        return values.cast(kind)
+        return values if values.type == kind else values.cast(kind)
     return pa.array(values, kind)
 
 

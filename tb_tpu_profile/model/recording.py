@@ -89,7 +89,18 @@ class Recording:
 
     def kinds_matching(self, pattern: str, column: str = "name") -> Mask:
         """Marks the kinds whose `column` contains a match of the RE2 `pattern`."""
-        return to_numpy(pc.match_substring_regex(self.kinds[column], pattern), unknown=False)
+        if self.kinds[column].null_count == len(self.kinds):
+            return np.zeros(len(self.kinds), bool)
+        if column != "name":
+            return to_numpy(pc.match_substring_regex(self.kinds[column], pattern), unknown=False)
+        distinct, place = self._distinct_names
+        return to_numpy(pc.match_substring_regex(distinct, pattern))[place]
+
+    @cached_property
+    def _distinct_names(self) -> tuple[pa.Array, Rows]:
+        """Each core has kinds of its own, with the same names."""
+        encoded = self.kinds["name"].combine_chunks().dictionary_encode()
+        return encoded.dictionary, to_numpy(encoded.indices)
 
     def kinds_with(self, column: str) -> Mask:
         return to_numpy(self.kinds[column].is_valid())

@@ -114,6 +114,11 @@ def read_spans(source: Source, starts: Ints, lengths: Ints) -> Column:
     """The messages at these places of the file, fetched in few reads."""
     if not len(starts):
         return Column(b"", starts, lengths)
+    first, end = int(starts.min()), int((starts + lengths).max())
+    if end - first <= _NEAR_BYTES:
+        data = np.zeros(end - first, np.uint8)
+        source.read_into(first, data.data)
+        return Column(data, starts - first, np.ascontiguousarray(lengths))
     order = np.argsort(starts, kind="stable")
     begins, ends = starts[order], np.maximum.accumulate((starts + lengths)[order])
     far = begins[1:] - ends[:-1] > _NEAR_BYTES

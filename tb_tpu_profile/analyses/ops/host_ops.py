@@ -37,7 +37,7 @@ def _host_ops(host: Host) -> tuple[pa.Table, pa.Table]:
     recording = host.recording
     if recording is None:
         return FRAMEWORK_OPS.empty_table(), OP_WINDOWS.empty_table()
-    name, op_type = _ops_of_kinds(recording.kinds)
+    name, op_type = _ops_of_kinds(recording.kinds, host.facts.hardware == "TPU")
     rows = _on_threads(recording, recording.rows_of(to_numpy(name.is_valid())))
     if not len(rows):
         return FRAMEWORK_OPS.empty_table(), OP_WINDOWS.empty_table()
@@ -65,12 +65,13 @@ def _host_ops(host: Host) -> tuple[pa.Table, pa.Table]:
     return Groups(ops["name"], ops["stage"]).collapse(ops, REDUCTIONS), windows
 
 
-def _ops_of_kinds(kinds: pa.Table) -> tuple[pa.Array, pa.Array]:
+def _ops_of_kinds(kinds: pa.Table, on_tpu: bool) -> tuple[pa.Array, pa.Array]:
     """The name and type of each kind that is a framework op; null for the others."""
     whole = pc.coalesce(kinds["long_name"].cast(pa.string()), kinds["name"])
     # A TPU's many instruction texts are no ops, and are too long to parse for nothing.
     whole = pc.if_else(kinds["hlo_category"].is_valid(), None, whole)
-    own, stated = names.parse_tf_op(whole), names.parse_tf_op(names.blank_as_null(kinds["tf_op"]))
+    tf_op = pc.if_else(pc.and_(kinds["hlo_category"].is_valid(), on_tpu), None, kinds["tf_op"])
+    own, stated = names.parse_tf_op(whole), names.parse_tf_op(names.blank_as_null(tf_op))
     is_op = own["kind"].is_valid()
     is_stage = kinds["_ipl_stage_cat"].is_valid()
     cases = pc.make_struct(is_stage, is_op)

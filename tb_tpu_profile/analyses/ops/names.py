@@ -34,6 +34,8 @@ def _plain(texts: Texts) -> pa.Array:
 
 def matches(texts: Texts, pattern: str) -> Mask:
     """Marks the texts that contain a match of the RE2 `pattern`. Null matches nothing."""
+    if texts.null_count == len(texts):
+        return np.zeros(len(texts), bool)
     return to_numpy(pc.match_substring_regex(texts, pattern), unknown=False)
 
 
@@ -58,6 +60,8 @@ def parse_tf_op(texts: Texts) -> pa.Table:
     name, with no type.
     """
     whole = _plain(texts)
+    if whole.null_count == len(whole):
+        return pa.table({"kind": whole, "name": whole, "type": whole})
     name, stated = _groups(whole, r"(?s)^(?P<name>[^:]*):(?P<type>.*)$")
     (memcpy,) = _groups(whole, _MEMCPY)
     untyped = pc.equal(stated, "")

@@ -26,7 +26,9 @@ def lookup_tables(planes: Sequence[Plane], kinds: Sequence[PlaneKinds]) -> dict[
     none = np.empty(0, np.int64)
     tables["xplane:kinds"] = pa.table(
         {
-            "plane": np.repeat(np.arange(len(kinds)), [len(k.table) for k in kinds] or none),
+            "plane": np.repeat(
+                np.arange(len(planes)), [n for k in kinds for n in k.counts] or none
+            ),
             "offset": np.concatenate([none, *(k.metadata_offsets for k in kinds)]),
             "length": np.concatenate([none, *(k.metadata_lengths for k in kinds)]),
         }

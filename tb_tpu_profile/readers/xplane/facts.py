@@ -20,10 +20,12 @@ _FARTHEST_NS = 2**61 // 1000
 
 def plane_properties(plane: Plane) -> Properties:
     stats = plane.stats
+    properties: Properties = {"plane_id": plane.fields.scalar(1)}
+    if not len(stats.ids):
+        return properties
     names = plane.stat_names.of(stats.ids).to_pylist()
     texts = stats.text(plane.stat_names).to_pylist()
     numbers, is_integer = stats.numbers().tolist(), stats.is_integer
-    properties: Properties = {"plane_id": plane.fields.scalar(1)}
     for row, (name, text) in enumerate(zip(names, texts, strict=True)):
         if name is None or text is None:
             continue

@@ -1,5 +1,7 @@
 """Joining each kind of event with its plane's event metadata."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from tb_tpu_profile.readers.xplane.layout import Plane
 from tb_tpu_profile.readers.xplane.stats import (
     BYTES,
     DOUBLE,
+    REFERENCE,
     STRING,
     StatNames,
     Stats,
@@ -36,30 +39,61 @@ DESCRIBING_STATS = [
 _METADATA_WINS = ("flops", "model_flops", "bytes_accessed")
 
 
+# Decoding a plane has a fixed cost like that of a thousand kinds, so small ones go together.
+_KINDS_PER_BATCH = 8192
+
+Batch = list[tuple[Plane, _xplane.Keys]]
+
+
 class PlaneKinds(NamedTuple):
+    """The kinds of one batch of planes."""
+
     table: pa.Table
+    counts: list[int]  # for each plane
     # Where each kind's XEventMetadata lies in the file; the length is 0 if it has none.
     metadata_offsets: Ints
     metadata_lengths: Ints
     unnamed: Mask
 
 
-def describe_kinds(source: Source, plane: Plane, keys: _xplane.Keys) -> PlaneKinds:
-    offsets, lengths = plane.fields.spans(4)
+def in_batches(planes: Sequence[Plane], keys: Sequence[_xplane.Keys]) -> list[Batch]:
+    batches: list[Batch] = []
+    size = _KINDS_PER_BATCH
+    for plane, own in zip(planes, keys, strict=True):
+        if size + len(own) >= _KINDS_PER_BATCH:
+            batches.append([])
+            size = 0
+        batches[-1].append((plane, own))
+        size += len(own)
+    return batches
+
+
+def describe_kinds(source: Source, batch: Batch) -> PlaneKinds:
+    spans = [plane.fields.spans(4) for plane, _ in batch]
+    offsets, lengths = map(np.concatenate, zip(*spans, strict=True))
     entries = read_spans(source, offsets, lengths)
     entry_ids, messages = entries.pick(1, 2)
-    order = np.argsort(entry_ids.integers, kind="stable")
-    events = Column(*keys.messages())
+    events = _joined([Column(*keys.messages()) for _, keys in batch])
     metadata_ids = events.pick(1)[0].integers
-    found = positions(entry_ids.integers[order], metadata_ids)
+    counts = [len(keys) for _, keys in batch]
+    kind_bounds, entry_bounds = (np.cumsum([0, *n]) for n in (counts, [len(o) for o, _ in spans]))
+    found, ids = np.empty(len(metadata_ids), np.int64), entry_ids.integers
+    for (first, end), rows in zip(pairwise(entry_bounds), pairwise(kind_bounds), strict=True):
+        order = first + np.argsort(ids[first:end], kind="stable")
+        wanted = metadata_ids[slice(*rows)]
+        found[slice(*rows)] = np.append(order, -1)[positions(ids[order], wanted)]
     unnamed = found < 0
     places, kind_places = np.unique(found, return_inverse=True)
-    used = order[places[places >= 0]]
+    used = places[places >= 0]
     entry_of_kind = kind_places - unnamed.any()  # its place in `used`, or -1
     metadata = messages.take(used)
 
-    shared = _stat_columns(Stats.decode(*metadata.explode(5)), plane.stat_names, len(used))
-    own = _stat_columns(Stats.decode(*events.explode(4)), plane.stat_names, len(keys))
+    of_planes = [plane.stat_names for plane, _ in batch]
+    texts = pa.concat_arrays([each.names for each in of_planes])
+    names = StatNames(np.arange(len(texts)), texts)
+    stats = _renumbered(metadata.explode(5), of_planes, np.searchsorted(used, entry_bounds))
+    shared = _stat_columns(stats, names, len(used))
+    own = _stat_columns(_renumbered(events.explode(4), of_planes, kind_bounds), names, len(found))
     name, display_name = metadata.pick(2, 4)
     labelled = display_name.sizes > 0
     shared["name"] = Column(
@@ -84,15 +118,40 @@ def describe_kinds(source: Source, plane: Plane, keys: _xplane.Keys) -> PlaneKin
     in_file = metadata.values + (offsets - entries.values)[used]
     return PlaneKinds(
         make_table(KINDS, columns),
+        counts,
         np.append(in_file, 0)[entry_of_kind],
         np.append(metadata.sizes.clip(min=0), 0)[entry_of_kind],
         unnamed,
     )
 
 
+def _joined(columns: list[Column]) -> Column:
+    data = [np.frombuffer(column.data, np.uint8) for column in columns]
+    firsts = np.cumsum([0, *map(len, data[:-1])])
+    values = [column.values + first for column, first in zip(columns, firsts, strict=True)]
+    sizes = [column.sizes for column in columns]
+    return Column(np.concatenate(data), np.concatenate(values), np.concatenate(sizes))
+
+
+def _renumbered(messages: tuple[Ints, Column], planes: list[StatNames], bounds: Ints) -> Stats:
+    """Decodes stats whose owners lie plane after plane. Each plane numbers its names in its own
+    way, so ids and references become places among the names of all planes."""
+    stats, first = Stats.decode(*messages), 0
+    for names, rows in zip(planes, pairwise(np.searchsorted(stats.owners, bounds)), strict=True):
+        places = np.append(np.arange(first, first + len(names.ids)), -1)
+        ids, values, types = (
+            c[slice(*rows)] for c in (stats.ids, stats.values.values, stats.types)
+        )
+        ids[:] = places[positions(names.ids, ids)]
+        references = np.flatnonzero(types == REFERENCE)
+        values[references] = places[positions(names.ids, values[references])]
+        first += len(names.ids)
+    return stats
+
+
 def _stat_columns(stats: Stats, names: StatNames, owner_count: int) -> dict[str, pa.Array]:
-    """A value per owner for each describing stat that any of them has."""
-    slots = np.append(names.index_in(DESCRIBING_STATS), -1)[positions(names.ids, stats.ids)]
+    """A value per owner for each describing stat that any of them has. See `_renumbered`."""
+    slots = np.append(names.index_in(DESCRIBING_STATS), -1)[stats.ids]
     columns: dict[str, pa.Array] = {}
     for slot in np.flatnonzero(np.bincount(slots + 1)[1:]).tolist():
         name = DESCRIBING_STATS[slot]
@@ -112,9 +171,10 @@ def _typed(stats: Stats, names: StatNames, type_: pa.DataType) -> Any:
     """A value's type on the wire follows its text, so any stat may arrive as any type."""
     if pa.types.is_integer(type_):
         bits = stats.values.values
-        numbers = stats.numbers()
-        whole = (stats.types == DOUBLE) & (np.abs(numbers) < 2.0**63)
-        bits = np.where(whole, np.where(whole, numbers, 0).astype(np.int64), bits)
+        if (whole := stats.types == DOUBLE).any():
+            numbers = stats.numbers()
+            whole &= np.abs(numbers) < 2.0**63
+            bits = np.where(whole, np.where(whole, numbers, 0).astype(np.int64), bits)
         bits = bits.view(np.uint64) if type_ == pa.uint64() else bits
         return pa.array(bits, mask=~(stats.is_integer | whole))
     if pa.types.is_floating(type_):

@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,11 +22,12 @@ from tb_tpu_profile.readers.xplane.counters import add_counters
 from tb_tpu_profile.readers.xplane.embedded_hlo import locate_modules
 from tb_tpu_profile.readers.xplane.events import scan_events
 from tb_tpu_profile.readers.xplane.facts import Clock, describe_devices, plane_properties
-from tb_tpu_profile.readers.xplane.kinds import describe_kinds
+from tb_tpu_profile.readers.xplane.kinds import describe_kinds, in_batches
 
 if TYPE_CHECKING:
     from tb_tpu_profile.model.hlo.module import HloModule
 
+T = TypeVar("T")
 __all__ = ["arguments", "looks_like", "parse_module", "read"]
 
 # A first plane: its length, an optional id, then a name of the kind that XLA gives.
@@ -34,8 +36,13 @@ _FIRST_PLANE = re.compile(
     rb"(/host:|/device:|/custom:|#Chip|Task Environment|Host Threads)"
 )
 _REPLACEMENT_CHARACTER = b"\xef\xbf\xbd"
-_MOST_PLANES = 10_000
 _MOST_THREADS = 8
+_THREADS_FROM_BYTES = 12 << 20  # below this, handing work over costs more than it saves
+
+
+class _InThisThread(Executor):
+    def map(self, fn: Callable[..., T], *iterables: Iterable[Any], **_: Any) -> Iterator[T]:
+        return map(fn, *iterables)
 
 
 def looks_like(head: bytes) -> bool:
@@ -62,10 +69,12 @@ def read(source: Source) -> Contents:
         )
     space = list_fields(source, 0, source.size)
     spans = list(space.spans_with_cut(1))
-    if len(spans) > _MOST_PLANES:
-        raise DamagedError(f"it has {len(spans):,} planes; the limit is {_MOST_PLANES:,}")
+    if len(spans) > limits.PLANES_PER_HOST:
+        raise DamagedError(f"it has {len(spans):,} planes; the limit is {limits.PLANES_PER_HOST:,}")
     planes = [layout.read_plane(source, *span) for span in spans]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS), "xplane") as pool:
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    small = source.size < _THREADS_FROM_BYTES
+    with _InThisThread() if small else ThreadPoolExecutor(threads, "xplane") as pool:
         _survey(source, planes, pool)
         whole_lines = all(line.whole for plane in planes for line in plane.lines)
         whole_planes = not any(plane.fields.malformed or plane.fields.cut for plane in planes)
@@ -114,7 +123,7 @@ def _read_planes(source: Source, planes: list[layout.Plane], pool: Executor) -> 
     timestamps = (line.timestamp_ns for plane in busy for line in plane.lines)
     clock = Clock(timestamps, properties.get("Task Environment", {}))
     scan = scan_events(source, busy, clock.base_ps, pool)
-    kinds = list(pool.map(lambda p, keys: describe_kinds(source, p, keys), busy, scan.keys))
+    kinds = list(pool.map(lambda batch: describe_kinds(source, batch), in_batches(busy, scan.keys)))
     table = pa.concat_tables([KINDS.empty_table(), *(k.table for k in kinds)]).combine_chunks()
     tracks = [
         TrackName(plane.name, line.name or f"Thread {line.id}", number, line.id)

@@ -73,8 +73,9 @@ class Stats(NamedTuple):
     def numbers(self) -> Floats:
         """NaN where the value is not a number."""
         bits = self.values.values
-        types = [self.types == DOUBLE, self.types == UINT64, self.types == INT64]
-        return np.select(types, [bits.view(np.float64), bits.view(np.uint64), bits], np.nan)
+        numbers = np.where(self.types == DOUBLE, bits.view(np.float64), np.nan)
+        numbers = np.where(self.types == UINT64, bits.view(np.uint64), numbers)
+        return np.where(self.types == INT64, bits, numbers)
 
     def text(self, names: StatNames) -> pa.Array:
         present = np.flatnonzero(np.bincount(self.types)).tolist()
