@@ -29,18 +29,18 @@ _UNEXPLAINED_REMEDY = (
 )
 _SLOW_OPS_REMEDY = (
     "If all its ops are slower alike, suspect the hardware: throttling or a failing chip. Run again"
-    " without this host, or have it replaced. If only a few are, check that its share of the data is"
-    " no larger than the others'."
+    " without this host, or have it replaced. If only a few are, check that its share of the data"
+    " is no larger than the others'."
 )
 _SLOW_HOST_REMEDY = (
-    "Look at what this host does that the others do not: a slower disk or shard of the data, logging"
-    " or checkpointing on one process, or another program on the machine. Prefetch its input, and"
-    " move the rest off the thread that drives the steps."
+    "Look at what this host does that the others do not: a slower disk or shard of the data,"
+    " logging or checkpointing on one process, or another program on the machine. Prefetch its"
+    " input, and move the rest off the thread that drives the steps."
 )
 _WANDERING_REMEDY = (
-    "No one machine is at fault, so replacing one will not help. Look for work that varies from step"
-    " to step: uneven batches, input that is sometimes late, or garbage collection. Prefetch deeper,"
-    " balance the batches, and collect garbage on all hosts at the same step."
+    "No one machine is at fault, so replacing one will not help. Look for work that varies from"
+    " step to step: uneven batches, input that is sometimes late, or garbage collection. Prefetch"
+    " deeper, balance the batches, and collect garbage on all hosts at the same step."
 )
 # For each cause of idle time: what the host was doing, and the rules that would say so too.
 _DOING = {

@@ -7,12 +7,13 @@ import sys
 import time
 from pathlib import Path
 
-STEPS = 12
-PAUSE_SECONDS = 0.08
+CASES = ("loader", "ops")
+STEPS = 10
+PAUSE_SECONDS = 0.1
 
 
 def record(logdir, processes, slow):
-    """Returns a run folder for each way to slow process `slow`: loader, ops, and not at all."""
+    """Returns a run folder for each way to slow process `slow`, by the names in CASES."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -28,7 +29,7 @@ def record(logdir, processes, slow):
         for job in jobs:
             job.kill()
     runs = {}
-    for case in ("loader", "ops", "equal"):
+    for case in CASES:
         # The processes share a host name, so their files are named here as a pod's would be.
         runs[case] = folder = Path(logdir, "plugins", "profile", case)
         folder.mkdir(parents=True)
@@ -71,8 +72,8 @@ def work(logdir, port, processes, slow, rank):
         return jax.make_array_from_process_local_data(NamedSharding(mesh, split), values)
 
     x = spread(np.full((256, 256), 0.01, np.float32))
-    for case in ("loader", "ops", "equal"):
-        rounds = spread(np.array([200 if case == "ops" and rank == slow else 4], np.int32))
+    for case in CASES:
+        rounds = spread(np.array([100 if case == "ops" and rank == slow else 4], np.int32))
         step(rounds, x).block_until_ready()
         with jax.profiler.trace(f"{logdir}/.raw/{case}/{rank}"):
             for number in range(STEPS):

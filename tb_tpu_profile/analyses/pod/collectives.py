@@ -13,7 +13,6 @@ from tb_tpu_profile.analyses.pod import old_files
 from tb_tpu_profile.analyses.pod.grid import Pod, recorded_pod
 from tb_tpu_profile.analyses.pod.host_tables import collective_ops, core_steps
 from tb_tpu_profile.analyses.pod.sequences import whole
-from tb_tpu_profile.model.columns import Floats
 from tb_tpu_profile.model.hlo.shapes import Shape, operand_shapes, result_shape
 from tb_tpu_profile.model.profile import Profile, remembered
 
@@ -60,7 +59,7 @@ def _recorded(profile: Profile, pod: Pod) -> list[dict[str, Any]]:
         span, waiting = floats(runs.table, "span_ps"), pod.collectives.waiting_ps(runs)
         known = ~np.isnan(waiting) & pod.collectives.is_complete(runs)
         in_steps = floats(runs.table, "exposed_ps") * (runs.key >= 0)
-        columns: list[Floats | None] = [None, span, floats(runs.table, "hidden_ps"), in_steps]
+        columns: list[Any] = [None, span, floats(runs.table, "hidden_ps"), in_steps]
         columns += [known * 1.0, span * known, np.nan_to_num(waiting) * known]
         sums += [np.bincount(runs.op, values, count) for values in columns]
         core_step_count += len(steps)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -165,7 +166,7 @@ def _cores(host: Host, matching: Matching, number: int, collectives: Collectives
     waiting = np.bincount(row, np.nan_to_num(exposed), len(table) + 1)[1:]
     in_collectives = floats(table, "collectives_ps")
     waiting = np.minimum(waiting, in_collectives)
-    parts = [
+    parts: list[Any] = [
         floats(table, "compute_ps"),
         in_collectives - waiting,
         waiting,

@@ -28,8 +28,8 @@ _DEVIATIONS_PER_MAD = 1.4826
 
 @dataclass(frozen=True)
 class Straggler:
-    """`constant`: late in nearly every step. `intermittent`: in some. `wandering`: hosts take turns,
-    and this one most often."""
+    """`constant`: late in nearly every step. `intermittent`: in some. `wandering`: hosts take
+    turns, and this one most often."""
 
     pattern: Literal["constant", "intermittent", "wandering"]
     host: int
@@ -92,8 +92,8 @@ def _stragglers(grid: Grid, late: Floats, on_cpu: bool) -> list[Straggler]:
 def _constant(grid: Grid, late: Floats, on_cpu: bool, beyond_chance: float) -> list[Straggler]:
     counts = (~np.isnan(late)).sum(axis=1)
     usual = median_known(late, 1)
-    least = (CONSTANT_SHARE_ON_CPU if on_cpu else CONSTANT_SHARE) * grid.step_ps
-    least = max(least, LEAST_ON_CPU_PS * on_cpu) * np.where(counts < FEW_STEPS, 2, 1)
+    least_ps = (CONSTANT_SHARE_ON_CPU if on_cpu else CONSTANT_SHARE) * grid.step_ps
+    least = max(least_ps, LEAST_ON_CPU_PS * on_cpu) * np.where(counts < FEW_STEPS, 2, 1)
     if counts.max() < FEW_STEPS:
         noise = _spread(usual, 0) * (len(grid.hosts) > 2) * np.ones(len(usual))
     else:

@@ -85,7 +85,7 @@ def old_grid(profile: Profile) -> Grid | None:
 
 
 def topology(profile: Profile) -> dict[str, Any] | None:
-    """The files give the mesh's size and number the chips. Chips are taken to count along x first."""
+    """The files give the mesh's size and number the chips, taken here to count along x first."""
     owner = _owner(profile)
     size = [max(n, 1) for n in reported(owner.facts).get("topology", [])] if owner else []
     if len(size) < 2:

@@ -53,9 +53,9 @@ def slice_transfers(host: Host) -> pa.Table:
     kinds = described.take(recording.kind[rows[distinct.first]]).to_pylist()
     ops = [_describe(host, op, kind) for op, kind in zip(named, kinds, strict=True)]
     # Callbacks to Python are host transfers too.
-    if not any(op.transfer_type or op.group_size for op in ops):
-        if not recording.kinds_matching("^MegaScale:").any():
-            return SLICE_TRANSFERS.empty_table()
+    between_slices = any(op.transfer_type or op.group_size for op in ops)
+    if not between_slices and not recording.kinds_matching("^MegaScale:").any():
+        return SLICE_TRANSFERS.empty_table()
 
     key = Groups(pa.array([op.rendezvous for op in ops], pa.string())).of_row[distinct.of_row]
     role = role[recording.kind[rows]]

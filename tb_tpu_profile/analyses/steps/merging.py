@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.ops.grouping import Groups, with_columns
+from tb_tpu_profile.analyses.ops.grouping import Groups, floats, with_columns
+from tb_tpu_profile.analyses.pod.matching import HostSteps, match
 from tb_tpu_profile.analyses.steps.summaries import steps
 from tb_tpu_profile.model.columns import Ints, make_table, to_numpy
 from tb_tpu_profile.model.profile import Profile, remembered
@@ -60,11 +61,40 @@ def run_steps(profile: Profile, device: str | None = None) -> pa.Table:
     tables = [t for t in tables if t["excluded"].null_count] or tables
     if len(tables) < 2:
         return tables[0] if tables else MERGED.empty_table()
-    rows = pa.concat_tables(tables)
+    rows = pa.concat_tables(_numbered_alike(tables))
     groups = _same_step(rows, np.repeat(np.arange(len(tables)), [len(t) for t in tables]))
     counts = to_numpy(rows["excluded"].is_null())
     used = counts | (np.bincount(groups.of_row, counts) == 0)[groups.of_row]
     return _in_order(_averaged(rows.filter(pa.array(used)), Groups(groups.of_row[used])))
+
+
+def _numbered_alike(tables: list[pa.Table]) -> list[pa.Table]:
+    """Where the program gave no numbers, each host counts from the start of its own capture."""
+    if any(table["start_ps"].null_count for table in tables):
+        return tables
+    hosts = [_to_match(table) for table in tables]
+    if all(host.numbering == "program" for host in hosts):
+        return tables
+    matching = match(hosts)
+    numbers, labels = np.array(matching.numbers), pa.array(matching.labels, pa.string())
+    return [
+        with_columns(table, step=numbers[columns], label=labels.take(columns))
+        for table, columns in zip(tables, matching.columns, strict=True)
+    ]
+
+
+def _to_match(table: pa.Table) -> HostSteps:
+    numbers, labels = to_numpy(table["step"], unknown=0), table["label"].to_pylist()
+    numbering = "profiler" if labels[0] == str(numbers[0]) else "program"
+    return HostSteps(
+        numbers,
+        labels,
+        "ours" if table["inferred"][0].as_py() else numbering,
+        to_numpy(table["excluded"].is_null()),
+        floats(table, "start_ps"),
+        floats(table, "end_ps"),
+        np.full(len(table), np.nan),
+    )
 
 
 def _same_step(rows: pa.Table, owner: Ints) -> Groups:

@@ -76,7 +76,7 @@ POD_PARTS = (
 POD_STEPS = pa.schema(
     [
         ("step", pa.int64()),
-        ("core", pa.int64()),  # unique in the pod; channels refer to it
+        ("core", pa.int64()),  # unique in the pod
         ("hostname", pa.string()),
         ("chip", pa.int64()),
         ("node", pa.int64()),  # the core's place on its chip
@@ -105,7 +105,7 @@ POD_CHANNELS = pa.schema(
     [
         ("step", pa.int64()),
         ("channel", pa.int64()),
-        ("source_cores", pa.list_(pa.int64())),
+        ("source_cores", pa.list_(pa.int64())),  # chip times cores per chip, plus node
         ("target_cores", pa.list_(pa.int64())),
         ("ops", pa.list_(pa.string())),
         ("occurrences", pa.int64()),

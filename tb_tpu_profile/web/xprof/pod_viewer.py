@@ -11,7 +11,7 @@ from tb_tpu_profile.model.errors import UnavailableError
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.units import PS_PER_US
 
-_EVENTS = (
+_EVENTS: tuple[tuple[str, list[int]], ...] = (
     ("Device compute", [COMPUTE]),
     ("Device to device", []),
     ("Device collective communication", [TRANSFER, WAITING]),

@@ -1,11 +1,22 @@
 import { useMemo, useState } from "preact/hooks";
 import { getJson, messageOf, useView, viewUrl } from "../../api";
 import { choiceParam, type Link, navigate, numberParam, param, setParams } from "../../app/state";
+import { viewEntries } from "../../app/views";
 import { Button, Callout, Card, formatCount, Loaded, Segmented, Spacer } from "../../widgets";
 import { type Cell, HeatMap } from "./HeatMap";
 import { mostTelling, rangeOf } from "./layout";
 import { HELP, Scale, TITLES } from "./parts";
 import { type Heat, PARTS, type Summary } from "./types";
+
+function clickHint(heat: Heat, summary: Summary): string {
+  if (heat.columns.some(({ first, last }) => last > first)) {
+    return "Each column is the mean of several steps; click one to spread them out.";
+  }
+  if (viewEntries.value.some(({ name, unavailable }) => name === "timeline" && unavailable))
+    return "";
+  const beside = summary.host_count > 1 ? ", beside a typical host" : "";
+  return `Click a cell to open it in the timeline${beside}.`;
+}
 
 function Content({ heat, summary }: { heat: Heat; summary: Summary }) {
   const [problem, setProblem] = useState<string | null>(null);
@@ -86,10 +97,7 @@ function Content({ heat, summary }: { heat: Heat; summary: Summary }) {
       <HeatMap {...{ heat, part, range, order, marked }} onPick={(cell) => void pick(cell)} />
       <p class="note">
         {TITLES[part]}: {HELP[part].replace(/^./, (first) => first.toLowerCase())}. A blank cell is
-        a step that was not recorded.{" "}
-        {heat.columns.some(({ first, last }) => last > first)
-          ? "Each column is the mean of several steps; click one to spread them out."
-          : `Click a cell to open it in the timeline${summary.host_count > 1 ? ", beside a typical host" : ""}.`}
+        a step that was not recorded. {clickHint(heat, summary)}
       </p>
       {problem && <Callout tone="warning">{problem}</Callout>}
     </>

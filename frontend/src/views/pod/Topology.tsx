@@ -22,6 +22,8 @@ export function Topology({ size, cores, stepPs, channel }: Props) {
   const range = rangeOf([cores.map((core) => core[`${part}_ps`])], stepPs);
   const paint = painter(part, range);
   const nodes = Math.max(...cores.map(({ node }) => node ?? 0)) + 1;
+  // As channels number them.
+  const numberOf = ({ chip, node }: PlacedCore) => chip * nodes + (node ?? 0);
   const across = (size[0] ?? 1) + 0.5;
   const middle = ({ x, y, z, node }: PlacedCore) => ({
     x: (z * across + x) * PITCH + (((node ?? 0) + 0.5) * CHIP) / nodes + 2,
@@ -31,7 +33,7 @@ export function Topology({ size, cores, stepPs, channel }: Props) {
   const height = Math.max(...cores.map((core) => middle(core).y)) + CHIP / 2 + 2;
   const ends = (channel?.source_cores ?? []).flatMap((source, pair) => {
     const [from, to] = [source, channel?.target_cores?.[pair]].map((id) =>
-      cores.find(({ core }) => core === id),
+      cores.find((core) => numberOf(core) === id),
     );
     return from && to ? [[middle(from), middle(to)] as const] : [];
   });
@@ -65,7 +67,7 @@ export function Topology({ size, cores, stepPs, channel }: Props) {
                 fill={fill}
               />
               <text x={x} y={y - CHIP / 4} fill={inkOn(fill)}>
-                {core.core}
+                {numberOf(core)}
               </text>
             </g>
           );
@@ -81,7 +83,7 @@ export function Topology({ size, cores, stepPs, channel }: Props) {
         <Tooltip x={hover.x} y={hover.y}>
           <TipContent
             tip={{
-              title: `Core ${hover.core.core}, chip ${hover.core.chip}`,
+              title: `Core ${numberOf(hover.core)}, chip ${hover.core.chip}`,
               rows: [
                 ["Host", hover.core.host ?? "–"],
                 ["Replica", `${hover.core.replica ?? "–"}`],

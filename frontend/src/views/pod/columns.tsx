@@ -61,10 +61,11 @@ export const COLLECTIVES: Column<Collective>[] = [
   {
     key: "groups",
     title: "Groups",
+    help: "How many groups, and how many devices in each",
     width: 80,
     render: ({ groups, group_count, group_size }) => (
       <span title={groups ?? undefined}>
-        {groups ? `${formatCount(group_count)} of ${formatCount(group_size)}` : "–"}
+        {groups ? `${formatCount(group_count)} × ${formatCount(group_size)}` : "–"}
       </span>
     ),
   },

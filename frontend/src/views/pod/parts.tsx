@@ -41,7 +41,7 @@ export function Scale({ part, range }: { part: Part; range: Range }) {
   const paint = painter(part, range);
   const background = `linear-gradient(to right, ${paint(range.low)}, ${paint(range.high)})`;
   return (
-    <span class="pod-scale note">
+    <span class="pod-scale">
       {formatTime(range.low)} <span style={{ background }} /> {formatTime(range.high)}
     </span>
   );

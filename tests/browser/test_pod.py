@@ -1,0 +1,48 @@
+"""The Pod view."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.formats import samples
+from tests.pod.slices import slice_host
+from tests.support.tpu_training import Training
+
+
+def test_from_the_finding_to_the_slow_step_beside_a_typical_host(tab, add_run, tmp_path):
+    folder = Training(hosts=7, slow_hosts={4: 1.2}).save(tmp_path)
+    (folder / "worker-5.xplane.pb").unlink()
+    run = add_run(folder, "pod-straggler")
+    tab.open(run=run, view="pod")
+    for text in ("worker-4 is constantly slow", "worker-5: missing", "all-reduce.25"):
+        expect(tab.main).to_contain_text(text)
+    assert tab.serious_accessibility_findings() == []
+
+    heat_map = tab.main.locator("canvas")
+    spot = {"x": heat_map.bounding_box()["width"] * 0.6, "y": 4.5 * 24}
+    heat_map.hover(position=spot)
+    expect(tab.frame.get_by_role("tooltip")).to_contain_text("worker-4, step train 104")
+    heat_map.click(position=spot)
+    expect(tab.main).to_have_attribute("data-view", "timeline")
+    tab.settle()
+    state = tab.state()
+    slow, typical = state["hosts"].split(",")
+    assert slow == "worker-4" != typical
+    assert int(state["end_ps"]) - int(state["start_ps"]) == pytest.approx(9.69e9, 0.01)
+    expect(tab.main).to_contain_text(typical)
+
+    tab.open(run=run, view="pod", by="core", sort="late")
+    tab.main.locator("canvas").press("ArrowDown")
+    expect(tab.frame.get_by_role("tooltip")).to_contain_text("worker-4 TPU:0")
+
+
+def test_slices_channels_and_topology(tab, add_run, tmp_path):
+    tab.open(run=add_run(slice_host().save(tmp_path), "pod-slices"), view="pod")
+    expect(tab.main.get_by_role("row").filter(has_text="exchange.0")).to_contain_text("1.5 MiB")
+
+    (old := tmp_path / "old").mkdir()
+    (old / "a.pod_viewer.json").write_text(json.dumps(samples.pod_viewer()))
+    tab.open(run=add_run(old, "pod-old"), view="pod")
+    expect(tab.main.get_by_role("img", name="Chips and their cores")).to_be_visible()
+    expect(tab.main.get_by_role("heading", name="Channels")).to_be_visible()
