@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO
 
+from tb_tpu_profile import __version__
 from tb_tpu_profile.api.answers import answer
 from tb_tpu_profile.api.plain import to_plain
 from tb_tpu_profile.api.sql_tables import TABLES, SqlTable
@@ -40,7 +41,7 @@ def _html(profile: StoredProfile, file: IO[bytes], _: SqlTable) -> None:
     overview = to_plain(answer(profile, "overview", {}))
     if "unavailable" in overview:
         raise UnavailableError(overview["unavailable"])
-    write_html(profile.name, overview, report_tables(profile), file)
+    write_html(profile.name, __version__, overview, report_tables(profile), file)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from typing import IO, Any
 
 import jinja2
 
-from tb_tpu_profile import __version__
 from tb_tpu_profile.exports import html_charts
 from tb_tpu_profile.model import units
 
@@ -15,6 +14,7 @@ _PART_TITLES = {"gap": "Between steps"}
 
 def write_html(
     name: str,
+    version: str,
     overview: Mapping[str, Any],
     tables: Mapping[str, Sequence[Mapping[str, Any]]],
     file: IO[bytes],
@@ -28,7 +28,7 @@ def write_html(
             **overview,
             **tables,
             name=name,
-            version=__version__,
+            version=version,
             chart=html_charts.step_chart(overview["step_graph"]),
             shares=html_charts.shares(whole["parts_ps"]) if whole else [],
         )

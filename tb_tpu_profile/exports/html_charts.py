@@ -19,7 +19,7 @@ def step_chart(graph: Mapping[str, Any]) -> dict[str, Any] | None:
     bars = graph["bars"]
     parts = [{part: bar[f"{part}_ps"] or 0 for part in STEP_PARTS} for bar in bars]
     totals = [sum(own.values()) for own in parts]
-    if not any(totals):
+    if len(bars) < 2 or not any(totals):
         return None
     usual = statistics.median(total for total in totals if total)
     tallest = max(total for total in totals if total <= _TALLEST_OVER_MEDIAN * usual)

@@ -50,7 +50,7 @@ def same_ops(rows: pa.Table, is_new: Mask) -> Groups:
 
 
 def _line_order(alike: Ints, line: Ints, is_new: Mask) -> tuple[Ints, Ints]:
-    """Each line's rank among those of like ops, and how many there are. An edit above keeps both."""
+    """Each line's rank among those of like ops, and their count. An edit above keeps both."""
     own = Groups(alike, is_new).of_row
     lines = Groups(own, line)
     owner = own[lines.first]

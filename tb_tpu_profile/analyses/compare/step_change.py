@@ -17,6 +17,7 @@ LEAST_STEPS = 3
 # Two runs of one job differ by about this much, however steady each is on its own.
 _LEAST_NOISE_SHARE = 0.005
 _MOST_SAMPLES = 200
+_STRETCHES = 4
 
 
 def step_change(base: Profile, new: Profile) -> dict[str, Any]:
@@ -66,7 +67,14 @@ def _median_margin(times: Ints) -> float:
     ordered = np.sort(times)
     half_span = float(ordered[count - 1 - max(rank, 0)] - ordered[max(rank, 0)]) / 2
     # Under six steps, even their whole range encloses it less often than that.
-    return half_span * max(1.0, 6 / count)
+    return max(half_span * max(1.0, 6 / count), _drift(times))
+
+
+def _drift(times: Ints) -> float:
+    """Where the pace wanders during a run, more steps do not make its median any surer."""
+    if len(times) < _STRETCHES * LEAST_STEPS:
+        return 0.0
+    return float(np.ptp([np.median(part) for part in np.array_split(times, _STRETCHES)])) / 2
 
 
 def part_changes(base: Profile, new: Profile) -> list[dict[str, Any]]:

@@ -33,6 +33,7 @@ def program_names(modules: Texts) -> Texts:
     return pc.replace_substring_regex(modules, r"\(\d+\)$", "")
 
 
+# In no SUMMARIES tuple: only a comparison needs it, so a pod's first overview does not pay for it.
 @summary("step_ops", STEP_OPS)
 def step_ops(host: Host) -> pa.Table:
     events, table = op_events(host), host.table(steps)
@@ -78,6 +79,3 @@ def _step_of(begun: Ints, own: Ints, starts: Ints, ends: Ints) -> Ints:
     step = np.full(len(stretches), -1)
     step[1::2] = own
     return np.repeat(step, stretches)
-
-
-SUMMARIES = (step_ops,)

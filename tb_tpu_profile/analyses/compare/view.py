@@ -94,7 +94,7 @@ def _side_by_side(base: Costs, new: Costs, notes: list[str]) -> tuple[pa.Table, 
 
 def _sums(groups: Groups, values: Floats, is_new: Mask) -> list[Floats]:
     return [
-        np.bincount(groups.of_row[side], values[side], len(groups)).round()
+        np.bincount(groups.of_row[side], values[side], len(groups)).astype(float).round()
         for side in (~is_new, is_new)
     ]
 

@@ -58,7 +58,12 @@ export function StepDots({ base, now }: { base: Steps; now: Steps }) {
     const rows = [base, now].map((own, side) => ({ own, y: 1 - side, side }));
     return {
       grid: { left: 8, right: 24, top: 4, bottom: 8, outerBoundsMode: "same" },
-      xAxis: { type: "value", scale: true, axisLabel: { formatter: formatTime } },
+      xAxis: {
+        type: "value",
+        scale: true,
+        axisLine: { show: false },
+        axisLabel: { formatter: formatTime },
+      },
       yAxis: [
         { type: "value", min: -0.5, max: 1.5, show: false },
         { type: "category", data: SIDES, inverse: true, position: "left" },

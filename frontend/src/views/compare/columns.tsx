@@ -100,7 +100,7 @@ export function partColumns(rows: readonly Change[]): Column<Change>[] {
     </>
   );
   return [
-    { key: "name", title: "Part", render, width: 120 },
+    { key: "name", title: "Part", render, width: 130, grow: 1 },
     ...TIMES,
     changeColumn("change_ps", rows, signedTime),
   ];
