@@ -40,9 +40,10 @@ def format_share(fraction: float | None) -> str:
     percent = fraction * 100
     if 0 < percent < 0.05:
         return "<0.1%"
-    return (
-        f"{percent:.0f}%" if 10 <= abs(percent) < 99.5 or percent in (0, 100) else f"{percent:.1f}%"
-    )
+    if 99.95 <= percent < 100:
+        return ">99.9%"
+    is_round = 10 <= abs(percent) < 99.5 or abs(percent) > 100.5 or percent in (0, 100)
+    return f"{percent:.0f}%" if is_round else f"{percent:.1f}%"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

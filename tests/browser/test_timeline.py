@@ -259,3 +259,16 @@ def test_an_op_of_a_real_tpu_profile_is_revealed_and_leads_to_its_launch(tab, ad
     assert timeline.pixel(0.54, "XLA Ops") == [0x32, 0x74, 0xC4, 255]  # the colour of compute
     timeline.press("[")
     expect(timeline.drawer).to_contain_text("Track/host:CPU")
+
+
+def test_offers_to_zoom_in_on_brief_device_work(tab, add_run, tmp_path):
+    space = Space()
+    space.plane("/host:CPU").line("python").event("start_trace", 0, 900 * MS)
+    space.plane("/device:TPU:0").line("XLA Ops").event("fusion.1", 900 * MS, 2 * MS)
+    timeline = Timeline(tab, run=add_run(space.save(tmp_path), "timeline-brief"))
+    button = tab.main.get_by_role("button", name="Zoom to device work (2 ms)")
+    button.click()
+    expect(button).to_be_hidden()
+    tab.settle()
+    start, end = timeline.view()
+    assert 899 * MS < start <= 900 * MS < 902 * MS <= end

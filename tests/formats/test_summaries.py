@@ -252,3 +252,17 @@ def test_the_later_pod_viewer_names_its_parts():
     (row,) = known(read("pod_viewer", file), "pod_steps")
     parts = row["high_flops_compute_ps"], row["infeed_ps"], row["other_compute_ps"]
     assert parts == (6 * US, 3 * US, US)
+
+
+def test_the_oldest_steps_are_a_tpus():
+    cols = [{"id": id} for id in ("stepnum", "noninfeedTimeMs", "infeedTimeMs")]
+    table = {"cols": cols, "rows": [{"c": [{"v": "3"}, {"v": 2}, {"v": 1}]}]}
+    assert read("input_pipeline_json", [table]).facts.hardware == "TPU"
+
+
+def test_an_op_profile_by_provenance_keeps_its_programs():
+    tree = {"name": "fusion.1", "metrics": {"rawTime": 5}, "xla": {"category": "dot"}}
+    for level in ("dot", "mlp", "jit_f(3)", "by_provenance"):
+        tree = {"name": level, "metrics": {"rawTime": 5}, "children": [tree]}
+    (op,) = known(read("op_profile", {"byProvenance": tree}), "ops")
+    assert (op["module"], op["name"], op["self_ps"]) == ("jit_f(3)", "fusion.1", 5)

@@ -66,7 +66,7 @@ const ALL = {
     format: "share",
     bar: (row) => row.bandwidth_utilization,
     width: 92,
-    help: "Bytes a second against one core's peak memory bandwidth",
+    help: "Bytes a second against one core's peak memory bandwidth. Over 100%, a cache served some",
   },
   flops_per_second: { title: "FLOP rate", format: formatFlopRate, width: 112 },
   bytes_per_second: { title: "Bandwidth", format: formatByteRate },

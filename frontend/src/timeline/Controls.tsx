@@ -6,6 +6,7 @@ import {
   Button,
   counted,
   formatCount,
+  formatTime,
   Search,
   Spacer,
   Toggle,
@@ -14,9 +15,11 @@ import {
 } from "../widgets";
 import { SEARCH_BOX } from "./commands";
 import type { Model } from "./model";
+import { lengthOf } from "./span";
 import type { Flows } from "./types";
 
 const TYPING_MS = 200;
+const SLIVER_SHARE = 0.2;
 
 function Matches({ model }: { model: Model }) {
   const found = model.found.value;
@@ -114,12 +117,28 @@ function FlowsInView({ model }: { model: Model }) {
   return <span class="note numeric">{drawn + counted(data.count, "flow")}</span>;
 }
 
+/** Offered while the devices' work is a sliver of the screen. */
+function ZoomToDevices({ model: { stage } }: { model: Model }) {
+  const sliver = useComputed(() => {
+    const work = stage.layout.value.device_work;
+    return work && lengthOf(work) < SLIVER_SHARE * lengthOf(stage.view.value) ? work : null;
+  }).value;
+  return (
+    sliver && (
+      <Button onClick={() => stage.fit(sliver)}>
+        Zoom to device work ({formatTime(lengthOf(sliver))})
+      </Button>
+    )
+  );
+}
+
 export function Controls({ model }: { model: Model }) {
   const { stage } = model;
   const filter = useComputed(() => stage.arrangement.value.filter).value;
   return (
     <Toolbar>
       <EventSearch model={model} />
+      <ZoomToDevices model={model} />
       <Spacer />
       <Search
         label="Filter tracks"

@@ -31,6 +31,7 @@ export interface Layout {
   event_count: number;
   start_ps: number;
   end_ps: number;
+  device_work?: { start: number; end: number } | null;
   derived: boolean;
   hosts: Host[];
   groups: Group[];

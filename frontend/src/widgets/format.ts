@@ -41,8 +41,9 @@ export function formatShare(fraction: Maybe): string {
   if (!known(fraction)) return UNKNOWN;
   const percent = fraction * 100;
   if (percent > 0 && percent < 0.05) return "<0.1%";
+  if (percent >= 99.95 && percent < 100) return ">99.9%";
   const size = Math.abs(percent);
-  const round = (size >= 10 && size < 99.5) || percent === 0 || percent === 100;
+  const round = (size >= 10 && size < 99.5) || size > 100.5 || percent === 0 || percent === 100;
   return `${percent.toFixed(round ? 0 : 1)}%`;
 }
 

@@ -62,6 +62,7 @@ def layout(
         "event_count": sum(host.facts.event_count for host in profile.hosts),
         "start_ps": start_ps,
         "end_ps": end_ps,
+        "device_work": _device_work(layers_of(profile, shown, derived=False)),
         "derived": derived,
         "hosts": [
             {
@@ -74,6 +75,21 @@ def layout(
         ],
         "groups": groups,
     }
+
+
+def _device_work(layers: Sequence[Layer]) -> dict[str, int] | None:
+    """From the devices' first op to their last. Starting the profiler can take far longer."""
+    times = [
+        int(time) + layer.offset_ps
+        for layer in layers
+        for track in layer.recording.tracks
+        if track.role in (Role.MODULES, Role.OPS, Role.STREAM) and track.end > track.first
+        for time in (
+            layer.recording.start_ps[track.first],
+            layer.recording.start_ps[track.end - 1] + layer.recording.duration_ps[track.end - 1],
+        )
+    ]
+    return {"start": min(times), "end": max(times)} if times else None
 
 
 def _groups(profile: Profile, host: Host, derived: bool) -> list[dict[str, Any]]:

@@ -80,7 +80,9 @@ class Charts:
 def add_step_tables(summary: Summary, charts: Charts) -> None:
     """What both files hold: the steps, and the profiler's own warnings."""
     stated = charts.properties
-    summary.name_device(stated.text("hardware_type"))
+    # The oldest files name no hardware, but only a TPU has an infeed.
+    has_infeed = any(row.number("noninfeedTimeMs") is not None for row in charts.rows("stepnum"))
+    summary.name_device(stated.text("hardware_type") or ("TPU" if has_infeed else None))
     add_steps(summary, (_step(place, row) for place, row in enumerate(charts.rows("stepnum"))))
     add_spreads(
         summary,

@@ -67,7 +67,7 @@ function columnsOf(rows: readonly Row[], estimated: boolean): Column<Row>[] {
   const [mark, help] = estimated ? ["≈ ", "Estimated from the HLO"] : ["", undefined];
   const all: Column<Row>[] = [
     { key: "name", title: "Op", width: 280, grow: 3, render: (row) => <Tail text={row.name} /> },
-    { key: "type", title: "Type", width: 150, grow: 1 },
+    { key: "type", title: "Type", width: 170, grow: 1 },
     { key: "stage", title: "Stage" },
     { key: "self_ps", title: "Self time", format: "time", help: "Less the ops inside it" },
     { key: "share", title: "Share", format: "share", bar: true, width: 96 },
@@ -91,7 +91,10 @@ function columnsOf(rows: readonly Row[], estimated: boolean): Column<Row>[] {
     { key: "bound_by", title: "Bound by", width: 96 },
     { key: "eager", title: "Eager", width: 72 },
   ];
-  return all.filter(
+  // PyTorch's ops are named after their types.
+  const typed = rows.some((row) => row.type !== row.name);
+  const telling = all.filter(({ key }) => key !== "type" || typed);
+  return telling.filter(
     ({ key, value }) => value || !rows.length || rows.some((row) => row[key as keyof Row]),
   );
 }

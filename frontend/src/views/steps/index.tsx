@@ -42,8 +42,9 @@ const HELP: Record<Part, string> = {
 function columnsFor(rows: Row[]): Column<Row>[] {
   const share = (row: Row, part: Part) => (row[`${part}_ps`] ?? 0) / (row.time_ps || 1);
   const parts = STEP_PARTS.filter(({ key }) => rows.some((row) => row[`${key}_ps`]));
+  const longestLabel = rows.reduce((most, row) => Math.max(most, row.label?.length ?? 0), 6);
   const columns: (Column<Row> | false)[] = [
-    { key: "label", title: "Step", width: 110 },
+    { key: "label", title: "Step", width: Math.min(32 + 7.5 * longestLabel, 260) },
     rows[0]?.start_ps != null && { key: "start_ps", title: "Start", format: "time", width: 80 },
     { key: "time_ps", title: "Step time", format: "time", bar: true, help: "Start to next start" },
     ...parts.map(({ key, title }) => ({
