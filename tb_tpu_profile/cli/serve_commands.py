@@ -1,9 +1,10 @@
 """The commands that start TensorBoard on the tab."""
 
 import contextlib
+import os
 import signal
 import threading
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -65,6 +66,25 @@ def _stop_cleanly_on_terminate() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
+def _launch(board: Any) -> str:
+    from tensorboard.compat import tf
+
+    if os.path.isfile(board.flags.logdir):  # its loader would end in a traceback
+        _keep_logdir_for_our_tab(board.flags)
+    try:
+        return board.launch()
+    # With TensorFlow installed, TensorBoard will not start on a file system that it lacks.
+    except tf.errors.UnimplementedError:
+        say("TensorFlow cannot read this file system, so only the Profile tab will show data.")
+        _keep_logdir_for_our_tab(board.flags)
+        return board.launch()
+
+
+def _keep_logdir_for_our_tab(flags: Any) -> None:
+    flags.tpu_profile_logdir = flags.logdir
+    flags.logdir = os.path.join(os.path.dirname(__file__), "no-other-data")
+
+
 def _run_tensorboard(
     logdir: str, host: str, port: int | None, flags: list[str], format: Format
 ) -> None:
@@ -81,7 +101,7 @@ def _run_tensorboard(
     board = program.TensorBoard()
     try:
         board.configure([*arguments, *flags])
-        url = f"{board.launch()}#tpu_profile"
+        url = f"{_launch(board)}#tpu_profile"
     except (program.TensorBoardServerException, FlagsError) as error:
         raise ProfileError(str(getattr(error, "msg", error))) from error
     emit({"url": url}, format, render=lambda _: print(f"Profile tab: {url}  (Ctrl-C stops it)"))

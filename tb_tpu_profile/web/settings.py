@@ -24,11 +24,11 @@ def read_settings(context: Any) -> Settings:
     def flag(name: str) -> Any:
         return getattr(context.flags, name, None) or ""
 
+    # `serve` sets the first where TensorBoard itself cannot be given the log directory.
+    logdir = flag("tpu_profile_logdir") or context.logdir
     targets = flag("tpu_profile_capture_targets").split(",")
     return Settings(
-        logdirs={"": _absolute(context.logdir)}
-        if context.logdir
-        else parse_logdir_spec(flag("logdir_spec")),
+        logdirs={"": _absolute(logdir)} if logdir else parse_logdir_spec(flag("logdir_spec")),
         capture_enabled=not flag("tpu_profile_no_capture"),
         capture_targets=tuple(target.strip() for target in targets if target.strip()),
         capture_address=flag("tpu_profile_capture_address"),
