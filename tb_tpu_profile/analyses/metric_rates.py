@@ -126,9 +126,3 @@ def main_file(profile: Profile) -> Intervals | None:
     """Each file is one process. The one that saw the most steps, or the newest of those."""
     found = [Intervals(reports) for reports in reports_by_file(profile).values()]
     return max(reversed(found), key=lambda intervals: intervals.ends[-1], default=None)
-
-
-def steady_metrics(profile: Profile) -> SteadyMetrics | None:
-    """None if the run has no PyTorch/XLA metrics."""
-    intervals = main_file(profile)
-    return intervals.summary() if intervals else None

@@ -16,6 +16,8 @@ from tb_tpu_profile.capture.problems import CaptureError, Problem
 from tb_tpu_profile.store.discovery import INCOMPLETE_MARKER as INCOMPLETE
 from tb_tpu_profile.store.filesystems import is_remote, normalise, resolve
 
+_CHECK_TIMEOUT_S = 30
+
 
 class Destination:
     """One run on its way into `<logdir>/plugins/profile`. Creating it proves that it is writable.
@@ -48,7 +50,9 @@ class Destination:
                 if self.is_local:
                     os.makedirs(self._folder)
                 else:
-                    self._fs.pipe_file(f"{self._folder}/{INCOMPLETE}", b"capturing\n")
+                    # Left to their own retries, the libraries wait for over five minutes.
+                    limit = {"timeout": _CHECK_TIMEOUT_S} if self._fs.async_impl else {}
+                    self._fs.pipe_file(f"{self._folder}/{INCOMPLETE}", b"capturing\n", **limit)
         except OSError as error:
             message = f"Cannot write to the log directory {url}: {_cause(error)}."
             remedy = "The job was not disturbed. Choose a directory that you may write to."
@@ -173,6 +177,8 @@ def _as_os_error() -> Iterator[None]:
     """Each storage library has errors of its own, with no common base."""
     try:
         yield
+    except TimeoutError as error:  # fsspec's has no message
+        raise OSError("it timed out") from error
     except OSError:
         raise
     except Exception as error:

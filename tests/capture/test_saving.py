@@ -1,6 +1,7 @@
 import errno
 import os
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -144,3 +145,15 @@ def test_a_bucket_that_closes_meanwhile_loses_nothing(serve, bucket, rescue_fold
     assert [file.read_bytes() for file in rescue_folder.glob("*/*")] == [XPLANE]
     bucket.refuses = lambda request: False
     assert list_runs(bucket.url) == []
+
+
+def test_a_bucket_that_never_answers_is_given_up_on(serve, bucket, monkeypatch):
+    monkeypatch.setattr("tb_tpu_profile.capture.destination._CHECK_TIMEOUT_S", 1)
+    server, released = serve(Current()), threading.Event()
+    bucket.before_request = lambda _: released.wait(30)
+    try:
+        with pytest.raises(ProfileError, match=r"Cannot write .* timed out"):
+            capture_profile(server.address, f"{bucket.url}/logs", 10)
+    finally:
+        released.set()
+    assert server.calls == []

@@ -6,7 +6,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from tb_tpu_profile import open_run
-from tb_tpu_profile.analyses.metric_rates import steady_metrics
+from tb_tpu_profile.analyses.metric_rates import main_file
 from tb_tpu_profile.model.errors import DamagedError, UsageError
 from tb_tpu_profile.model.schemas.tensor_tracer import cells_of
 from tb_tpu_profile.model.source import MemorySource
@@ -55,7 +55,7 @@ def test_a_healthy_job_needs_no_profile_and_gets_no_warning(tmp_path):
 @pytest.mark.parametrize("numbered", [True, False])
 def test_faults_are_per_training_step_not_per_epoch(tmp_path, numbered):
     save_reports(tmp_path, training(compiles=0.75, nonzero=2, reads=1), numbered)
-    steady = steady_metrics(open_profile(str(tmp_path)))
+    steady = main_file(open_profile(str(tmp_path))).summary()
     assert steady["compiles"]["per_step"] == 0.75
     assert steady["compiles"]["estimated_ps_per_step"] == pytest.approx(0.015e12)
     assert steady["scalar_reads"]["per_step"] == 1.01
