@@ -1,7 +1,7 @@
 """What the rules about ops have in common: each op's share of a step, and how to name it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,14 @@ from tb_tpu_profile.analyses.ops.grouping import Groups, floats
 from tb_tpu_profile.analyses.ops.peaks import peaks
 from tb_tpu_profile.analyses.ops.tables import hardware_of, labelled_ops, timed_ops
 from tb_tpu_profile.analyses.ops.totals import totals
-from tb_tpu_profile.analyses.steps.statistics import step_time
+from tb_tpu_profile.analyses.steps.statistics import (
+    StepTime,
+    counted_steps,
+    statistics_of,
+    step_time,
+)
 from tb_tpu_profile.findings.finding import Evidence, NotChecked
+from tb_tpu_profile.findings.thresholds import OUTLIER_WARNING_OVER_MEDIAN
 from tb_tpu_profile.model.columns import Floats, Mask
 from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.model.units import format_share, format_time
@@ -106,11 +112,22 @@ class OpCosts:
 
 
 @remembered
+def usual_steps(profile: Profile) -> StepTime | None:
+    """Without the far slower steps, which would dilute every share, but with the same median."""
+    if (every := step_time(profile)) is None:
+        return None
+    table = counted_steps(profile)
+    limit = OUTLIER_WARNING_OVER_MEDIAN * every.median_ps
+    usual = statistics_of(table.filter(pc.less_equal(table["time_ps"], limit)))
+    return replace(usual or every, median_ps=every.median_ps)
+
+
+@remembered
 def op_costs(profile: Profile) -> OpCosts | None:
     ops = timed_ops(profile)
     if not len(ops):
         return None
-    busy_ps, steps = totals(profile).busy_ps, step_time(profile)
+    busy_ps, steps = totals(profile).busy_ps, usual_steps(profile)
     step_ps, complete = steps.median_ps if steps else None, True
     if hardware_of(profile) != "TPU":
         ops, complete = _labelled(profile, ops)

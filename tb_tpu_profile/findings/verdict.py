@@ -25,9 +25,12 @@ def verdict(profile: Profile) -> str:
         failures = f"No problem was found, but {counted(len(done.failed), 'check')} failed to run."
         return done.findings[0].summary if done.findings else failures
     busy = _busy_share(profile, steps) if steps else None
-    device_bound = busy is not None and busy >= _DEVICE_BOUND_SHARE
-    if done.findings and (done.findings[0].severity != "info" or not device_bound):
-        return done.findings[0].summary
+    if done.findings:
+        first = done.findings[0]
+        device_bound = busy is not None and busy >= _DEVICE_BOUND_SHARE
+        slight = steps and 2 * (first.recoverable_ps or 0) < steps.median_ps
+        if not (first.severity == "info" and slight and device_bound):
+            return first.summary
     return _what_limits(profile, steps, busy) if steps else _without_steps(profile, done)
 
 
@@ -81,6 +84,8 @@ def _without_steps(profile: Profile, done: Review) -> str:
     passed = {rule.id: summary for rule, summary in done.passed}
     if said := next((passed[rule] for rule in _WITHOUT_STEPS if rule in passed), None):
         return said
+    if sorts := _main_sorts(profile):
+        return f"This run has no step time to explain, only the time of its ops{sorts}."
     if any(host.facts.event_count for host in profile.hosts):
         return "This trace has no training or inference steps, so there is no step time to explain."
     return "This run has no trace and no steps, so there is no step time to explain."

@@ -79,7 +79,10 @@ class Waits:
         return bool(count >= per_step or (tiny and in_all))
 
     def amount(self, *causes: str) -> str:
-        return f"{format_share(self.share(*causes))} of each {format_time(self.step_ps)} step"
+        run = step_time(self.profile)
+        alike = run and run.median_ps == self.step_ps
+        step = f"each {format_time(self.step_ps)} step" if alike else "a usual step"
+        return f"{format_share(self.share(*causes))} of {step}"
 
     def chain(self, cause: str) -> list[str]:
         return self.row[f"{cause}_spot"]["chain"]

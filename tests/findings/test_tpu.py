@@ -45,6 +45,15 @@ FAULTS = {
         "idle-device",
         ["write_summaries"],
     ),
+    "lazy tracing": (
+        {
+            "pauses": dict.fromkeys(range(8), ("XLAGraphExecutor::Trace", 20 * MS)),
+            "loader": "SyncLiveTensorsGraph",
+            "load_ps": US,
+        },
+        "idle-device",
+        ["does not name", "torch.compile"],
+    ),
     "offload": ({"offload_ps": 9 * MS}, "exposed-copies", ["host memory", "train.py:27"]),
     "outfeed": ({"outfeed_ps": 9 * MS}, "exposed-copies", ["outfeed"]),
     "all-reduce": ({"all_reduce_ps": 6 * MS}, "exposed-collectives", ["psum", "train.py:33"]),
@@ -79,7 +88,8 @@ def test_a_fault_is_the_only_finding(tmp_path, job, rule, words):
     overview = overview_of(tmp_path, **job)
     assert [finding["rule"] for finding in overview["findings"]] == [rule]
     (finding,) = overview["findings"]
-    assert all(word in f"{finding['subject']} {finding['summary']}" for word in words), finding
+    said = " ".join(finding[key] for key in ("subject", "summary", "remedy"))
+    assert all(word in said for word in words), finding
     assert finding["remedy"] and finding["evidence"] and finding["link"]
     assert finding["severity"] == "info" or overview["verdict"] == finding["summary"]
     assert not overview["failed_checks"]
@@ -102,6 +112,12 @@ def test_findings_are_ranked_by_the_time_that_they_could_recover(tmp_path):
         (3, "exposed-copies"),
     ]
     assert [row["recoverable_ps"] / MS for row in rows] == pytest.approx([9, 6, 4], rel=0.02)
+
+
+def test_one_long_pause_does_not_dilute_the_other_findings(tmp_path):
+    findings = overview_of(tmp_path, formatting_ps=MS, pauses={4: ("save", 900 * MS)})["findings"]
+    assert [finding["rule"] for finding in findings] == ["step-outlier", "data-formatting"]
+    assert findings[1]["recoverable_ps"] == pytest.approx(6 * MS, rel=0.02)
 
 
 def test_a_straggler_wins_over_the_waits_that_it_causes(tmp_path):

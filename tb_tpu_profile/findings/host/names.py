@@ -15,6 +15,7 @@ READ = (
 )
 BLOCK = r"(?i)block_?(host)?_?until_?ready$|^(cu|cuda|hip)\w*Synchronize$|^WaitReady$"
 TRANSFER = r"DevicePut|BufferFromHost|Transfer(ToDevice|ToServer)|(^| )(device_put|shard_args?)$"
+LAZY_SYNC = r"^Sync(Live)?TensorsGraph"
 NUMPY_CONVERSION = r"^\$numpy (as)?array$"
 PROFILER = r"^\$profiler\w*\.py:\d+ (start|stop)(_trace)?$"
 

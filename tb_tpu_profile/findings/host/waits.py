@@ -17,7 +17,8 @@ from tb_tpu_profile.findings.host.stepping import Stepping, shared_by, stepping,
 from tb_tpu_profile.findings.host.thread import MainThread, count_within, main_thread, part
 from tb_tpu_profile.model.columns import Ints, table_of_rows, to_numpy
 from tb_tpu_profile.model.profile import Host, summary
-from tb_tpu_profile.model.units import PS_PER_US
+from tb_tpu_profile.model.tracks import Role
+from tb_tpu_profile.model.units import PS_PER_MS, PS_PER_US
 
 CAUSES = ("input", "work", "read", "block", "dispatch", "unnamed")
 _SPOT = pa.struct(
@@ -42,6 +43,8 @@ WAITS = pa.schema(
         ("reads", pa.float64()),
         ("blocks", pa.float64()),
         ("programs", pa.list_(pa.string())),  # the most frequent first
+        ("has_threads", pa.bool_()),  # the host itself was traced
+        ("lazy", pa.bool_()),  # PyTorch/XLA, which traces each step anew in Python
         ("has_frames", pa.bool_()),  # the Python tracer was on
     ]
 )
@@ -49,6 +52,7 @@ WAITS = pa.schema(
 _WORTH_NAMING = 0.03  # of the steps' time
 _LONG_SPAN_PS = 200 * PS_PER_US
 _LONG_TRANSFER_PS = 500 * PS_PER_US
+_LONG_TRANSFER_ON_CPU_PS = 20 * PS_PER_MS
 # Python between two launches is part of launching, up to this time or this multiple of theirs.
 _GLUE_PS = 300 * PS_PER_US
 _GLUE_OVER_CALLS = 3
@@ -80,6 +84,9 @@ class _Waits:
     def __init__(self, host: Host, steps: Stepping) -> None:
         self.steps, self.windows = steps, part(steps.windows, steps.counted)
         self.thread = thread = main_thread(host)
+        threads = host.recording.tracks_with(Role.THREAD) if host.recording else []
+        self.has_threads = any(track.end > track.first for track in threads)
+        self.lazy = bool(host.recording and host.recording.kinds_matching(names.LAZY_SYNC).any())
         self.reads = thread.time_in(names.READ)
         self.blocks = without(thread.time_in(names.BLOCK), self.reads)
         aside = union(compiles_of(host).spans, thread.time_in(names.PROFILER))
@@ -118,7 +125,8 @@ class _Waits:
         if _has_many_launches(self.thread, self.windows):
             return NOTHING  # those of scalar operands, which a busy machine may stretch
         spans = self.thread.time_in(names.TRANSFER)
-        return part(spans, spans.end - spans.start >= _LONG_TRANSFER_PS)
+        least = _LONG_TRANSFER_ON_CPU_PS if self.steps.hardware == "CPU" else _LONG_TRANSFER_PS
+        return part(spans, spans.end - spans.start >= least)
 
     def _usual(self, values: Ints) -> float:
         return usual(values, self.steps.hardware)
@@ -149,6 +157,8 @@ class _Waits:
             "reads": self._reads_per_step(),
             "blocks": self._per_step(self.blocks.start),
             "programs": _frequent_programs(steps),
+            "has_threads": self.has_threads,
+            "lazy": self.lazy,
             "has_frames": bool(thread.matching(r"^\$").any()),
         }
         for cause in CAUSES:

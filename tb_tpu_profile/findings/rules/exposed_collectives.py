@@ -1,10 +1,9 @@
 """The device communicates, or waits for its peers, while it computes nothing."""
 
 from tb_tpu_profile.analyses.ops.tables import hardware_of
-from tb_tpu_profile.analyses.steps.statistics import step_time
 from tb_tpu_profile.findings import thresholds
 from tb_tpu_profile.findings.finding import Evidence, Finding, NotChecked, Outcome, Passed
-from tb_tpu_profile.findings.op_costs import op_costs
+from tb_tpu_profile.findings.op_costs import op_costs, usual_steps
 from tb_tpu_profile.findings.waiting import NO_STEPS
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.units import format_share, format_time
@@ -20,7 +19,7 @@ _REMEDY = (
 
 
 def check(profile: Profile) -> Outcome:
-    steps = step_time(profile)
+    steps = usual_steps(profile)
     if steps is None:
         return NO_STEPS
     if (share := steps.share("collectives")) is None:

@@ -3,10 +3,9 @@
 import re
 
 from tb_tpu_profile.analyses.ops.tables import hardware_of
-from tb_tpu_profile.analyses.steps.statistics import step_time
 from tb_tpu_profile.findings import thresholds
 from tb_tpu_profile.findings.finding import Evidence, Finding, NotChecked, Outcome, Passed
-from tb_tpu_profile.findings.op_costs import OpCosts, op_costs
+from tb_tpu_profile.findings.op_costs import OpCosts, op_costs, usual_steps
 from tb_tpu_profile.findings.waiting import NO_STEPS
 from tb_tpu_profile.model.columns import Floats
 from tb_tpu_profile.model.profile import Profile
@@ -29,7 +28,7 @@ _OTHER = (
 
 
 def check(profile: Profile) -> Outcome:
-    steps, hardware = step_time(profile), hardware_of(profile)
+    steps, hardware = usual_steps(profile), hardware_of(profile)
     if hardware == "CPU":
         return NotChecked("The job ran on no accelerator.")
     if steps is None:
@@ -49,9 +48,10 @@ def check(profile: Profile) -> Outcome:
         offloaded = lost * costs.matching("text", _HOST_MEMORY)
         if 2 * offloaded.sum() > lost.sum():
             lost, remedy, largest = offloaded, _OFFLOAD, _largest_array(costs, offloaded)
+            verb = "limits" if share >= thresholds.CRITICAL_SHARE else "slows"
             arrays = f"arrays of up to {format_bytes(largest)}" if largest else "arrays"
             summary = (
-                f"Host offload limits this job: the {hardware} waits for {amount} while {arrays}"
+                f"Host offload {verb} this job: the {hardware} waits for {amount} while {arrays}"
                 " are copied from or to host memory"
             )
             evidence.append(Evidence("Largest array", largest, "bytes"))

@@ -11,6 +11,11 @@ _NAMED = (
     "Do that work less often, move it to a background thread, or launch the next step before it so"
     " that the two overlap."
 )
+_LAZY = (
+    "PyTorch/XLA traces every step in Python. Raise the batch size, or skip the tracing with"
+    ' `torch.compile(backend="openxla")`. To rule out the loader, wrap it in `xp.Trace`.'
+)
+_UNTRACED = "Capture again with the host tracer on (`host_tracer_level=2`), to see why."
 _UNNAMED = (
     "The usual causes are loading data and logging. To see which, wrap them in"
     " `jax.profiler.TraceAnnotation`, or capture with the Python tracer on"
@@ -31,13 +36,17 @@ def check(profile: Profile) -> Outcome:
         )
     chain = waits.chain(cause)
     doing = f"is{waits.within(cause)}" if chain else "runs code that the trace does not name"
+    why = f"while the host {doing}" if waits.row["has_threads"] else "and the host was not traced"
+    remedy = _NAMED if named else _UNNAMED if waits.row["has_threads"] else _UNTRACED
+    tracing = waits.row["lazy"] and not named
     return [
         Finding(
             "idle-device",
-            thresholds.severity_of(share),
+            # On a CPU, tracing a small model always takes longer than running it.
+            "info" if tracing and waits.on_cpu else thresholds.severity_of(share),
             names.subject_of(chain) if chain else "untraced host code",
-            f"The {waits.device} is idle for {waits.amount(*_CAUSES)}, while the host {doing}.",
-            _NAMED if named else _UNNAMED,
+            f"The {waits.device} is idle for {waits.amount(*_CAUSES)}, {why}.",
+            _LAZY if tracing else remedy,
             waits.lost(*_CAUSES),
             waits.evidence("Idle", *_CAUSES),
             waits.link(cause),

@@ -95,6 +95,8 @@ def _in_memory(profile: Profile) -> list[Finding]:
     share = peak.padding_bytes / peak.peak_bytes if peak and peak.peak_bytes else 0
     if peak is None or share < thresholds.PADDING_AT_PEAK_SHARE:
         return []
+    if peak.padding_bytes < thresholds.PADDING_AT_PEAK_BYTES:
+        return []
     worst = peak.worst[0]
     shape = f" (`{worst.shape.plain_text}`)" if worst.shape else ""
     return [

@@ -1,5 +1,6 @@
 """The capture lacks something that its numbers depend on."""
 
+from tb_tpu_profile.analyses.overview.hardware import stated
 from tb_tpu_profile.analyses.overview.health import Check, checks
 from tb_tpu_profile.findings.finding import Evidence, Finding, NotChecked, Outcome, Passed
 from tb_tpu_profile.model.profile import Profile
@@ -14,6 +15,12 @@ def check(profile: Profile) -> Outcome:
     if not made:
         return NotChecked("The run has no trace or step summary.")
     failed = [check for check in made if check.status == "warning"]
+    # A lone op profile or table of ops never had steps.
+    traced = any(host.facts.event_count for host in profile.hosts)
+    if not traced and not any(stated(profile, key) for key in ("statements", "input_statement")):
+        failed = [check for check in failed if check.code != "steps"]
+        if not failed:
+            return NotChecked("The run has no trace.")
     if any(check.code != "steps" for check in failed):  # the steps went with the events
         failed = [check for check in failed if check.code != "steps"]
     if not failed:
