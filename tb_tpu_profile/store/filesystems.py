@@ -12,6 +12,7 @@ from tb_tpu_profile.model.errors import NotFoundError, ProfileError
 # Two letters at least, so that a Windows drive is not taken for a scheme.
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _EXTRAS = {"gs": "gcs", "gcs": "gcs", "s3": "s3", "s3a": "s3"}
+_ANSWER_SECONDS = 30
 _VERSION_KEYS = ("generation", "ETag", "etag", "mtime", "LastModified", "updated", "created")
 
 
@@ -93,7 +94,8 @@ def local_identity(status: os.stat_result) -> Identity:
 
 
 def remote_identity(info: dict[str, Any]) -> Identity:
-    version = ":".join(str(info[key]) for key in _VERSION_KEYS if info.get(key))
+    # The best one only: a listing and a lookup may give one time with different precision.
+    version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
     modified = info.get("mtime") or info.get("LastModified") or info.get("created") or 0
     seconds = modified.timestamp() if hasattr(modified, "timestamp") else modified
     return Identity(info["size"] or 0, version, seconds if isinstance(seconds, int | float) else 0)
@@ -109,7 +111,9 @@ def identify(url: str) -> Identity | None:
             return None if stat.S_ISDIR(status.st_mode) else local_identity(status)
         filesystem, path = resolve(url)
         filesystem.invalidate_cache()
-        info = filesystem.info(path)
+        # Left to their own retries, the libraries wait for over five minutes.
+        limit = {"timeout": _ANSWER_SECONDS} if filesystem.async_impl else {}
+        info = filesystem.info(path, **limit)
         return None if info["type"] == "directory" else remote_identity(info)
 
 
@@ -124,7 +128,7 @@ def read_range(url: str, start: int, length: int) -> bytes:
     with translated_errors(url):
         if is_remote(url):
             filesystem, path = resolve(url)
-            return filesystem.cat_file(path, start, start + length)
+            return filesystem.cat_file(path, start=start, end=start + length)
         with open(url, "rb", buffering=0) as file:
             file.seek(start)
             return file.read(length)

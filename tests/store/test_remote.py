@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from tb_tpu_profile import ProfileError, list_runs, open_run
-from tb_tpu_profile.store import doctor
+from tb_tpu_profile.store import doctor, filesystems
 from tb_tpu_profile.store.library import Library
 from tests.support.buckets import PAGE_SIZE, SCHEMES, serve_buckets
 from tests.support.profiler_servers import tpu_space
@@ -135,3 +135,20 @@ def test_a_missing_extra_is_named(scheme, package, extra):
     command = [sys.executable, "-c", code, "runs", f"{scheme}://bucket/logs"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, f"[{extra}]" in done.stderr) == (1, True)
+
+
+def test_a_range_is_read_from_the_middle(bucket):
+    bucket.put("digits", b"0123456789")
+    assert filesystems.read_range(f"{bucket.url}/digits", 3, 4) == b"3456"
+    assert filesystems.read_range(f"{bucket.url}/digits", 0, 4) == b"0123"
+
+
+def test_retries_do_not_outlast_our_own_patience(bucket, monkeypatch):
+    monkeypatch.setattr(filesystems, "_ANSWER_SECONDS", 1)
+    released = threading.Event()
+    bucket.before_request = lambda _: released.wait(30)
+    try:
+        with pytest.raises(ProfileError, match=r"(?i)timeout"):
+            list_runs(f"{bucket.url}/logs")
+    finally:
+        released.set()
