@@ -51,6 +51,11 @@ def to_numpy(column: pa.Array | pa.ChunkedArray, unknown: Any = None) -> npt.NDA
     return column.to_numpy(zero_copy_only=False)
 
 
+def take_or_null(values: Any, rows: Rows) -> Any:
+    """These rows of an Arrow array or table. A negative row gives null."""
+    return values.take(pa.array(rows, mask=rows < 0))
+
+
 def ranges(starts: Rows, counts: Rows) -> Ints:
     """The concatenation of `arange(start, start + count)` for each pair."""
     ends = np.cumsum(counts, dtype=np.int64)

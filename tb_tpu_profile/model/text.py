@@ -1,4 +1,4 @@
-"""Text from a profile or a server, made safe to show in a terminal."""
+"""Text from a profile or a server, made fit to show."""
 
 import re
 import sys
@@ -9,6 +9,11 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def shortened(text: str, length: int) -> str:
+    left_out = len(text) - length
+    return text if left_out <= 0 else f"{text[:length]}… ({left_out:,} more characters)"
 
 
 def say(message: str) -> None:

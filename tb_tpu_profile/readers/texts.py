@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.model.columns import Mask, Rows, to_numpy
+from tb_tpu_profile.model.columns import Mask, to_numpy
 
 _NUMBER = r"^-?\d+(\.\d*)?([eE][-+]?\d{1,3})?$"
 
@@ -20,11 +20,6 @@ def text_column(offsets: Any, data: Any) -> pa.Array:
         return raw.cast(pa.large_string())
     except pa.ArrowInvalid:
         return pa.array([t.decode(errors="replace") for t in raw.to_pylist()], pa.large_string())
-
-
-def take_known(texts: pa.Array, places: Rows) -> pa.Array:
-    """Null where a place is negative."""
-    return texts.take(pa.array(places, mask=places < 0))
 
 
 def matching(texts: pa.Array, pattern: str) -> Mask:

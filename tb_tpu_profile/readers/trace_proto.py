@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from google.protobuf.message import DecodeError
 
 from tb_tpu_profile.model import limits
-from tb_tpu_profile.model.columns import Ints, Rows, make_table, to_numpy
+from tb_tpu_profile.model.columns import Ints, Rows, make_table, take_or_null, to_numpy
 from tb_tpu_profile.model.contents import Contents, Notice
 from tb_tpu_profile.model.errors import DamagedError
 from tb_tpu_profile.model.schemas.recorded import ARGUMENTS, STAT_NAMES
@@ -20,7 +20,7 @@ from tb_tpu_profile.protos import message_class
 from tb_tpu_profile.readers.assembly import TrackName
 from tb_tpu_profile.readers.drafts import KIND_ARGUMENTS, Draft, distinct_groups
 from tb_tpu_profile.readers.producers import tensorflow
-from tb_tpu_profile.readers.texts import parse_numbers, take_known
+from tb_tpu_profile.readers.texts import parse_numbers
 from tb_tpu_profile.readers.wire import Column, Fields, list_fields, read_spans
 
 _BATCH_EVENTS = 1 << 17
@@ -139,7 +139,9 @@ def _kinds(labels: dict[str, tuple[Ints, pa.Array]], count: int) -> tuple[Ints, 
         codes[key], dictionaries[key] = np.full(count, -1, np.int32), encoded.dictionary
         codes[key][rows] = to_numpy(encoded.indices)
     kind, first = distinct_groups(*codes.values())
-    return kind, pa.table({key: take_known(dictionaries[key], codes[key][first]) for key in codes})
+    return kind, pa.table(
+        {key: take_or_null(dictionaries[key], codes[key][first]) for key in codes}
+    )
 
 
 def _joined(batches: list[_Batch], devices: dict[int, Any]) -> Draft:

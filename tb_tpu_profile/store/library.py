@@ -1,6 +1,7 @@
 """The runs that one TensorBoard serves."""
 
 import dataclasses
+import logging
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -42,6 +43,8 @@ class Library:
             runs += [_prefixed(prefix, run) for run in found] if prefix else found
         if failures and not runs:
             raise failures[0]
+        for failure in failures:
+            logging.getLogger(__name__).warning("Some runs are not listed: %s", failure)
         runs.sort(key=lambda run: (run.recorded, run.name), reverse=True)
         self._listed = {run.name: run for run in runs}
         return runs

@@ -15,6 +15,7 @@ from tb_tpu_profile.model.hlo import opcodes
 from tb_tpu_profile.model.hlo.module import Computation, HloModule, Instruction
 from tb_tpu_profile.model.hlo.shapes import Shape
 from tb_tpu_profile.model.profile import Profile, remembered
+from tb_tpu_profile.model.text import shortened
 from tb_tpu_profile.model.units import counted, format_bytes
 
 TABLE = "nodes"
@@ -153,15 +154,7 @@ def _summary(instruction: Instruction, times: dict[str, int]) -> dict[str, Any]:
 def _brief(shape: Shape) -> str:
     if shape.is_tuple and len(shape.plain_text) > _LONGEST_SHAPE:
         return f"{counted(len(shape.leaves), 'array')}, {format_bytes(shape.padded_bytes)}"
-    return _cut(shape.plain_text, _LONGEST_LINE)
-
-
-def _cut(text: str, length: int) -> str:
-    return (
-        text
-        if len(text) <= length
-        else f"{text[:length]}… ({len(text) - length:,} more characters)"
-    )
+    return shortened(shape.plain_text, _LONGEST_LINE)
 
 
 def details(profile: Profile, *, module: str, op: str) -> dict[str, Any]:
@@ -178,14 +171,14 @@ def details(profile: Profile, *, module: str, op: str) -> dict[str, Any]:
 
     return {
         **_summary(instruction, times),
-        "shape": _cut(shape.text, _LONGEST_LINE),
+        "shape": shortened(shape.text, _LONGEST_LINE),
         "size_bytes": shape.padded_bytes,
         "padding_bytes": shape.padded_bytes - shape.unpadded_bytes,
         "scope": instruction.scope,
         "source": instruction.source,
         "stack": [f"{f.file}:{f.line} {f.function}" for f in instruction.frames],
-        "text": _cut(instruction.text, _LONGEST_TEXT),
-        "backend_config": _cut(config, _LONGEST_LINE) or None,
+        "text": shortened(instruction.text, _LONGEST_TEXT),
+        "backend_config": shortened(config, _LONGEST_LINE) or None,
         "operands": some(instruction.operands),
         "users": some(instruction.users),
         "calls": [computation.name for computation in instruction.called[:_LONGEST_LIST]],
@@ -218,7 +211,7 @@ def lines(
     listing, times = listing_of(profile, module), _times(profile, module)
     return [
         {
-            "text": _cut(listing.text(line), _LONGEST_LINE),
+            "text": shortened(listing.text(line), _LONGEST_LINE),
             "op": None if isinstance(line, str) else line.name,
             "self_ps": None if isinstance(line, str) else times.get(line.name),
         }

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from tb_tpu_profile.analyses.ops import names
 from tb_tpu_profile.analyses.ops.grouping import Groups, Reduction, sum_by
 from tb_tpu_profile.analyses.steps.activities import OWN_LOADER, thread_rows
-from tb_tpu_profile.model.columns import Ints, Mask, make_table, to_numpy
+from tb_tpu_profile.model.columns import Ints, Mask, make_table, take_or_null, to_numpy
 from tb_tpu_profile.model.nesting import Nesting
 from tb_tpu_profile.model.profile import Host, summary
 from tb_tpu_profile.model.recording import Recording
@@ -43,7 +43,7 @@ def input_ops(host: Host) -> pa.Table:
     self_ps = _self_times(recording, (is_input & ~is_loader) | is_op)
     reader = np.full(count, -1)
     reader[kind[nesting.parent >= 0]] = kind[nesting.parent[nesting.parent >= 0]]
-    around = kinds["stage"].take(pa.array(reader, mask=reader < 0))
+    around = take_or_null(kinds["stage"], reader)
     columns = {
         **{name: kinds[name] for name in kinds.column_names},
         "occurrences": np.bincount(kind, minlength=count),

@@ -17,6 +17,7 @@ from tb_tpu_profile.analyses.ops.tables import (
 from tb_tpu_profile.model import limits
 from tb_tpu_profile.model.errors import UnavailableError
 from tb_tpu_profile.model.profile import Profile
+from tb_tpu_profile.model.text import shortened
 
 _COLUMNS = (
     "name",
@@ -70,9 +71,7 @@ def op_details(
 
 
 def _cut(text: str | None) -> str | None:
-    if text is None or len(text) <= _TEXT_CHARACTERS:
-        return text
-    return f"{text[:_TEXT_CHARACTERS]}… ({len(text) - _TEXT_CHARACTERS:,} more characters)"
+    return text and shortened(text, _TEXT_CHARACTERS)
 
 
 def _find(profile: Profile, book: Ledger, module: str | None, op: str) -> int | None:

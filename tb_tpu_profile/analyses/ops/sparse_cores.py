@@ -13,7 +13,7 @@ from tb_tpu_profile.analyses.ops.op_events import (
     sparse_core_op_events,
 )
 from tb_tpu_profile.analyses.ops.op_times import add_runs, by_op, measured, new_sums
-from tb_tpu_profile.model.columns import Ints, Rows
+from tb_tpu_profile.model.columns import Ints, Rows, take_or_null
 from tb_tpu_profile.model.profile import Host, summary
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.schemas.ops import OPS
@@ -36,7 +36,7 @@ def sparse_core_op_times(host: Host) -> pa.Table:
         part = measured(events, runs.op[groups.first].astype(np.int64), sums)
         if starters:
             found = starter[groups.first]
-            parent = starters.ops["name"].take(pa.array(found, mask=found < 0))
+            parent = take_or_null(starters.ops["name"], found)
             part = with_columns(part, parent=parent)
         parts.append(part)
     return by_op(events, pa.concat_tables(parts))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.model.columns import make_table, to_numpy
+from tb_tpu_profile.model.columns import make_table, take_or_null, to_numpy
 from tb_tpu_profile.model.contents import Notice
 from tb_tpu_profile.model.schemas.recorded import COUNTERS
 from tb_tpu_profile.model.source import Source
@@ -14,7 +14,7 @@ from tb_tpu_profile.readers.chrome.arguments import arguments_at
 from tb_tpu_profile.readers.chrome.clock import Clock
 from tb_tpu_profile.readers.chrome.scanning import Scanned
 from tb_tpu_profile.readers.drafts import distinct_groups
-from tb_tpu_profile.readers.texts import joined, parse_numbers, take_known
+from tb_tpu_profile.readers.texts import joined, parse_numbers
 
 
 def read_counters(
@@ -34,7 +34,9 @@ def read_counters(
 
     series, first = distinct_groups(scanned.label("name", rows), identifier, to_numpy(keys.indices))
     name = scanned.label_text("name", rows[first]).fill_null("")
-    name = pc.coalesce(joined(name, "[", take_known(scanned.strings, identifier[first]), "]"), name)
+    name = pc.coalesce(
+        joined(name, "[", take_or_null(scanned.strings, identifier[first]), "]"), name
+    )
     key = keys.take(first).dictionary_decode().cast(pa.large_string())
     implied = pc.or_(pc.equal(key, "value"), pc.equal(key, name))
     names = _sorted_dictionary(pc.if_else(implied, name, joined(name, " ", key))).take(series)

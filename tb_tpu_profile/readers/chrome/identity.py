@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from tb_tpu_profile.model.columns import Ints, Mask, Rows, to_numpy
+from tb_tpu_profile.model.columns import Ints, Mask, Rows, take_or_null, to_numpy
 from tb_tpu_profile.readers.chrome.scanning import Scanned
 from tb_tpu_profile.readers.drafts import group_numbers
-from tb_tpu_profile.readers.texts import matching, take_known
+from tb_tpu_profile.readers.texts import matching
 
 
 class Identity(NamedTuple):
@@ -35,8 +35,8 @@ def _identifiers(scanned: Scanned, rows: Rows) -> tuple[Ints, Mask]:
     plain = scanned.reference("id", rows)
     if "id2" not in scanned.references:
         return plain, np.zeros(len(rows), np.bool_)
-    wrapped = take_known(scanned.strings, scanned.reference("id2", rows))  # {"local":"0x1"}
+    wrapped = take_or_null(scanned.strings, scanned.reference("id2", rows))  # {"local":"0x1"}
     inner = pc.replace_substring_regex(wrapped, r'^\{"\w+":"?|"?\}$', "")
-    texts = pc.coalesce(inner, take_known(scanned.strings, plain))
+    texts = pc.coalesce(inner, take_or_null(scanned.strings, plain))
     codes = to_numpy(texts.dictionary_encode().indices, unknown=-1)
     return codes.astype(np.int64), matching(wrapped, r'^\{"local"')

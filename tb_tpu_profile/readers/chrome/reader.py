@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from tb_tpu_profile.model.columns import Ints, Rows, make_table, to_numpy
+from tb_tpu_profile.model.columns import Ints, Rows, make_table, take_or_null, to_numpy
 from tb_tpu_profile.model.contents import Contents, Notice
 from tb_tpu_profile.model.errors import DamagedError
 from tb_tpu_profile.model.source import Source
@@ -25,7 +25,7 @@ from tb_tpu_profile.readers.chrome.scanning import Scanned, scan
 from tb_tpu_profile.readers.chrome.spans import ASYNC_SLICES, ENDS, SLICES, Spans, find_spans
 from tb_tpu_profile.readers.drafts import KIND_ARGUMENTS, Draft, distinct_groups
 from tb_tpu_profile.readers.producers import kineto, tensorflow
-from tb_tpu_profile.readers.texts import matching, take_known
+from tb_tpu_profile.readers.texts import matching
 
 # For slices written as a begin and an end: where the end is, by the begin's locator.
 _ENDS = pa.schema([("begin", pa.int64()), ("end", pa.int64())])
@@ -139,7 +139,7 @@ def _draft(
     notices: list[Notice],
 ) -> Draft:
     kept = spans.kept
-    kinds = {key: take_known(scanned.strings, codes) for key, codes in scanned.labels.items()}
+    kinds = {key: take_or_null(scanned.strings, codes) for key, codes in scanned.labels.items()}
     kinds.setdefault("name", pa.nulls(scanned.kind_count, pa.large_string()))
     event_of = np.cumsum(kept, dtype=np.int32) - 1
     event_of[~kept] = -1

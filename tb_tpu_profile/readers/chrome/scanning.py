@@ -13,13 +13,13 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from tb_tpu_profile.model import limits
-from tb_tpu_profile.model.columns import Ints, Mask, Rows
+from tb_tpu_profile.model.columns import Ints, Mask, Rows, take_or_null
 from tb_tpu_profile.model.contents import Notice
 from tb_tpu_profile.model.errors import DamagedError
 from tb_tpu_profile.model.schemas.recorded import STAT_NAMES
 from tb_tpu_profile.model.source import Source
 from tb_tpu_profile.native import _trace_json
-from tb_tpu_profile.readers.texts import take_known, text_column
+from tb_tpu_profile.readers.texts import text_column
 
 Codes = npt.NDArray[np.int32]
 
@@ -77,7 +77,7 @@ class Scanned:
         return np.full(len(rows), -1, np.int32) if codes is None else codes[self.kind[rows]]
 
     def label_text(self, key: str, rows: Rows) -> pa.Array:
-        return take_known(self.strings, self.label(key, rows))
+        return take_or_null(self.strings, self.label(key, rows))
 
     def reference(self, key: str, rows: Rows) -> Ints:
         """Each row's value in `strings`, or -1."""
@@ -238,7 +238,7 @@ def _as_columns(
     scanner: _trace_json.EventScanner, label_keys: Sequence[str], header: dict[str, Any]
 ) -> Scanned:
     strings = text_column(scanner.strings.offsets, scanner.strings.data)
-    ids = take_known(strings, _view(scanner.threads.data, np.int32))
+    ids = take_or_null(strings, _view(scanner.threads.data, np.int32))
     if len(ids) > 4 * limits.TRACKS_PER_HOST:
         raise DamagedError(f"it has over {limits.TRACKS_PER_HOST:,} threads")
     texts = ids.to_pylist()

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.model.columns import Ints, Mask, make_table
+from tb_tpu_profile.model.columns import Ints, Mask, make_table, take_or_null
 from tb_tpu_profile.model.schemas.recorded import KINDS
 from tb_tpu_profile.model.source import Source
 from tb_tpu_profile.native import _xplane
@@ -22,7 +22,6 @@ from tb_tpu_profile.readers.xplane.stats import (
     StatNames,
     Stats,
     positions,
-    take_or_null,
 )
 
 _BREAKDOWN = "memory_access_breakdown"

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.model.columns import Floats, Ints, Mask, Rows, to_numpy
+from tb_tpu_profile.model.columns import Floats, Ints, Mask, Rows, take_or_null, to_numpy
 from tb_tpu_profile.readers.wire import Column
 
 DOUBLE, UINT64, INT64, STRING, BYTES, REFERENCE = range(2, 8)
@@ -19,10 +19,6 @@ def positions(sorted_ids: Ints, ids: Ints) -> Ints:
         return np.full(len(ids), -1)
     found = np.searchsorted(sorted_ids, ids, side="right") - 1
     return np.where(sorted_ids[found] == ids, found, -1)
-
-
-def take_or_null(values: pa.Array, rows: Rows) -> pa.Array:
-    return values.take(pa.array(rows, mask=rows < 0))
 
 
 class StatNames(NamedTuple):
