@@ -185,3 +185,10 @@ def test_a_real_clock_inversion():
 def test_a_run_of_hlo_alone_has_an_overview():
     result = open_run(CORPUS / "xla-hlo-maxtext-gpu").view("overview")
     assert (result["step_count"], result["environment"]["module_count"]) == (0, 1)
+
+
+@needs_corpus
+@pytest.mark.parametrize(("file", "count"), [("02_step_1", 0), ("03_merged_5_runs", 5)])
+def test_only_session_runs_that_repeat_are_steps(file, count):
+    run = open_run(CORPUS / "tf1-timeline-gpu" / f"timeline_{file}.json")
+    assert run.view("overview")["step_count"] == count
