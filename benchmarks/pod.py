@@ -1,5 +1,6 @@
-"""Pods of 8, 64 and 256 hosts, beside XProf: `python -m benchmarks.pod [HOSTS...]`."""
+"""Pods of 8, 64 and 256 hosts, beside XProf: `python -m benchmarks.pod [--steps N] [HOSTS...]`."""
 
+import argparse
 import contextlib
 import shutil
 import sys
@@ -18,20 +19,21 @@ SIZES = (8, 64, 256)
 ESTIMATED_SIZE = 2048
 XPROF_SECONDS = 600
 XPROF_SHARE_OF_MEMORY = 0.6  # of what is free when it starts
-_JOB = Training(steps=40, hosts=3, cores=4, layers=64, slow_hosts={0: 1.2})
+STEPS = 40  # each adds about 2,075 events to every host
 
 
-def pod(hosts: int) -> Path:
-    """One host is 20% slower. The others are copies of two, each of about 83,000 events."""
-    folder = FOLDER / f"pod-{hosts}"
+def pod(hosts: int, steps: int = STEPS) -> Path:
+    """One host is 20% slower. The others are copies of two."""
+    folder = FOLDER / f"pod-{hosts}x{steps}"
     if not folder.exists():
         print(f"Making {folder} ...", file=sys.stderr)
         shutil.rmtree(unfinished := folder.with_suffix(".part"), ignore_errors=True)
         unfinished.mkdir(parents=True)
-        slow, *others = _JOB.spaces().values()
+        job = Training(steps=steps, hosts=3, cores=4, layers=64, slow_hosts={0: 1.2})
+        slow, *others = job.spaces().values()
         for host in range(hosts):
             space = slow if host == hosts // 2 else others[host % 2]
-            space.proto.hostnames[0] = name = _JOB.host_name(host)
+            space.proto.hostnames[0] = name = job.host_name(host)
             (unfinished / f"{name}.xplane.pb").write_bytes(space.bytes())
         unfinished.rename(folder)
     return folder
@@ -75,10 +77,10 @@ def _xprof(folder: Path) -> Trial | str:
     return trial if trial.answered else "no answer"
 
 
-def main(sizes: Sequence[int] = SIZES) -> None:
+def main(sizes: Sequence[int] = SIZES, steps: int = STEPS) -> None:
     rows, measured = [], {}
     for hosts in sizes:
-        folder = pod(hosts)
+        folder = pod(hosts, steps)
         ours = measured[hosts] = cold("ours", "pod", folder)
         overview, theirs = cold("ours", "overview", folder), _xprof(folder)
         rows.append(
@@ -101,7 +103,7 @@ def main(sizes: Sequence[int] = SIZES) -> None:
         )
     headings = ["Hosts", "Files", "Pod view", "Overview", "Memory"]
     headings += ["XProf's overview", "XProf's memory", "Faster"]
-    print_table("Pods, cold, on one machine", headings, rows)
+    print_table(f"Pods of {steps} steps, cold, on one machine", headings, rows)
     if len(sizes) > 1:
         small, large = sorted(sizes)[-2:]
         further = (ESTIMATED_SIZE - large) / (large - small)
@@ -116,4 +118,8 @@ def main(sizes: Sequence[int] = SIZES) -> None:
 
 
 if __name__ == "__main__":
-    main([int(size) for size in sys.argv[1:]] or SIZES)
+    parser = argparse.ArgumentParser()
+    parser.add_argument("hosts", type=int, nargs="*", default=SIZES)
+    parser.add_argument("--steps", type=int, default=STEPS)
+    arguments = parser.parse_args()
+    main(arguments.hosts, arguments.steps)

@@ -106,12 +106,12 @@ class Cache:
     def open_bytes(self, key: str) -> tuple[IO[bytes], int] | None:
         """The entry and its length, if it is there and intact."""
         with contextlib.suppress(OSError, struct.error), contextlib.ExitStack() as stack:
-            file = stack.enter_context(open(self.folder / key, "rb"))
+            file = stack.enter_context(open(path := os.path.join(self.folder, key), "rb"))
             size = file.seek(-_FOOTER.size, os.SEEK_END)
             if _FOOTER.unpack(file.read()) == (size, _checksum(file, size)):
                 stack.pop_all()
                 with contextlib.suppress(OSError):
-                    os.utime(self.folder / key)  # eviction goes by this
+                    os.utime(path)  # eviction goes by this
                 return file, size
         return None
 
@@ -134,7 +134,7 @@ class Cache:
         file.write(footer)
         file.close()
         with contextlib.suppress(PermissionError):  # Windows cannot replace a file in use
-            os.replace(temporary, self.folder / key)
+            os.replace(temporary, os.path.join(self.folder, key))
         self._unswept_bytes += size
         if self._unswept_bytes >= self.limit_bytes // 20:
             self._unswept_bytes = 0

@@ -20,7 +20,7 @@ from tb_tpu_profile.store.run_files import HostFiles
 
 T = TypeVar("T")
 
-_MOST_WORKERS = 8
+_MOST_WORKERS = 4  # beyond that, keeping the results in this process is what takes the time
 _HOSTS_PER_HELPER = 24  # starting one costs as much as reading about ten
 _DOWNLOADS = 8
 _MEMORY_PER_FILE_BYTE = 3

@@ -46,3 +46,18 @@ def test_slices_channels_and_topology(tab, add_run, tmp_path):
     tab.open(run=add_run(old, "pod-old"), view="pod")
     expect(tab.main.get_by_role("img", name="Chips and their cores")).to_be_visible()
     expect(tab.main.get_by_role("heading", name="Channels")).to_be_visible()
+
+
+def test_results_so_far_give_way_to_the_whole(tab, add_run, tmp_path):
+    run, asked = add_run(Training(hosts=2).save(tmp_path), "pod-reading"), []
+
+    def still_reading_at_first(route):
+        asked.append(route.request.url)
+        reading = {"done": 1, "total": 2} if len(asked) == 1 else None
+        route.fulfill(json={**route.fetch().json(), "reading": reading})
+
+    tab.page.route("**/api/run?run=pod-reading*", still_reading_at_first)
+    tab.open(run=run, view="pod")  # the notice counts as loading, so this waits until it goes
+    assert len(asked) > 1
+    expect(tab.main).not_to_contain_text("Results so far")
+    expect(tab.main).to_contain_text("No host holds the others up")

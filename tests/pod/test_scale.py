@@ -18,6 +18,7 @@ from tb_tpu_profile.store import background, cluster, local_workers, pod_reading
 from tb_tpu_profile.store.host import StoredHost
 from tb_tpu_profile.store.opening import open_profile
 from tb_tpu_profile.store.reading import HostReader
+from tests.support.buckets import serve_buckets
 from tests.support.tpu_training import Training
 
 HOSTS = 12
@@ -63,7 +64,7 @@ def test_each_host_is_read_once_for_all_views_and_no_events_are_kept(folder, rea
     for table in ("steps", "ops", "framework_ops", "kernels", "modules", "findings", "notices"):
         run.sql(f"SELECT * FROM {table}")
     assert sorted(reads) == sorted(run.hosts)
-    assert not any(b"locator" in file.read_bytes() for file in (cache / "index").iterdir())
+    assert not any(b"hlo_category" in file.read_bytes() for file in (cache / "index").iterdir())
 
     reads.clear()
     assert open_run(folder).view("pod")["stragglers"][0]["host"] == "worker-7"
@@ -161,11 +162,13 @@ def address_in(file):
 
 
 def test_a_real_cluster_gives_the_same_even_if_a_worker_is_killed(
-    folder, expected, tmp_path, monkeypatch, reads
+    folder, expected, tmp_path, monkeypatch, reads, cache
 ):
     distributed = pytest.importorskip("distributed")
     file = tmp_path / "scheduler.json"
     with contextlib.ExitStack() as stack:
+        bucket = stack.enter_context(serve_buckets("gs")).new_bucket()
+        bucket.put_folder(folder, "pod")
         stack.enter_context(dask("scheduler", "--port", 0, "--scheduler-file", file))
         address = address_in(file)
         with monkeypatch.context() as patch, pytest.raises(ProfileError, match="no workers"):
@@ -177,6 +180,10 @@ def test_a_real_cluster_gives_the_same_even_if_a_worker_is_killed(
         with distributed.Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
         assert results(open_run(folder, scheduler=address)) == expected
+
+        assert open_run(f"{bucket.url}/pod", scheduler=address).view("pod") == expected[1]
+        assert len(bucket.downloads("worker-7.xplane.pb")) == 1
+        assert not any(b"XLA Modules" in file.read_bytes() for file in (cache / "index").iterdir())
 
         take = StoredHost.take
 

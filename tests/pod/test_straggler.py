@@ -37,7 +37,7 @@ def test_of_two_hosts_with_the_op_that_is_slow(tmp_path, monkeypatch):
         return ops
 
     monkeypatch.setattr(tpu_training._Host, "scaled", one_op_slower)
-    (finding,) = findings(Training(hosts=2, edit_ops=timed).save(tmp_path))
+    (finding,) = stragglers(Training(hosts=2, edit_ops=timed).save(tmp_path))
     assert finding["subject"] == "worker-1"
     assert finding["summary"].endswith("most of all `fusion.1` (+3 ms).")
     assert finding["recoverable_ps"] == pytest.approx(3 * MS, 0.01)

@@ -210,7 +210,7 @@ def test_an_old_pod_viewer_file(tmp_path):
     assert [view["hosts"][0][f"{part}_ps"] for part in PARTS[1:]] == [
         12.5 * US,
         20 * US,
-        None,
+        0,
         None,
     ]
     assert view["collectives"][0]["bytes_per_second"] == pytest.approx(64 / 2e-6)

@@ -43,8 +43,11 @@ class Standing:
         """These steps of this host, beside a typical one."""
         grid = self.grid
         hosts = list(dict.fromkeys([host, grid.typical_beside(host)]))
-        start = whole(np.fmin.reduce(grid.start_ps[hosts, first : last + 1], axis=None))
-        end = whole(np.fmax.reduce(grid.end_ps[hosts, first : last + 1], axis=None))
+        starts = np.fmin.reduce(grid.start_ps[hosts, first : last + 1], axis=1)
+        ends = np.fmax.reduce(grid.end_ps[hosts, first : last + 1], axis=1)
+        # Where clocks are far apart, a range that took in both would show neither.
+        shown = slice(1 if starts.max() > ends.min() else None)
+        start, end = whole(np.fmin.reduce(starts[shown])), whole(np.fmax.reduce(ends[shown]))
         if start is None or end is None:
             return None
         names = ",".join(grid.hosts[number] for number in hosts)

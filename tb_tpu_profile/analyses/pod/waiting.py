@@ -33,6 +33,7 @@ class Collectives:
     def __init__(self, hosts: Sequence[Host], columns: Sequence[Ints]) -> None:
         self.ops: list[tuple[Host, int]] = []  # where each was first seen
         self._numbers: dict[tuple[str | None, str], int] = {}
+        self._of_host: dict[str, Ints] = {}
         self._columns = {host.name: own for host, own in zip(hosts, columns, strict=True)}
         self._keys = np.array([-1], np.int64)
         self._shortest_ps = np.array([np.inf])
@@ -42,7 +43,12 @@ class Collectives:
 
     def runs_of(self, host: Host, steps: pa.Table) -> HostRuns:
         table = host.table(collective_runs)
-        op = self._numbered(host)[to_numpy(table["op"])]
+        if host.name not in self._of_host:
+            numbers, last = self._numbered(host), next(reversed(self._of_host.values()), None)
+            # Most hosts run the same program, and can share one array.
+            shared = last if last is not None and np.array_equal(numbers, last) else numbers
+            self._of_host[host.name] = shared
+        op = self._of_host[host.name][to_numpy(table["op"])]
         own = self._columns.get(host.name, np.empty(0, np.int64))
         column = np.append(own[to_numpy(steps["position"])], -1)[to_numpy(table["core_step"])]
         nth = to_numpy(table["nth"]).astype(np.int64)

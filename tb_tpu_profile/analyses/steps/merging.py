@@ -8,7 +8,7 @@ from tb_tpu_profile.analyses.ops.grouping import Groups, floats, with_columns
 from tb_tpu_profile.analyses.pod.matching import HostSteps, match
 from tb_tpu_profile.analyses.steps.summaries import steps
 from tb_tpu_profile.model.columns import Ints, make_table, to_numpy
-from tb_tpu_profile.model.profile import Profile, remembered
+from tb_tpu_profile.model.profile import Host, Profile, remembered, summary
 from tb_tpu_profile.model.schemas.steps import STEP_PARTS, STEPS
 
 PART_COLUMNS = [f"{part}_ps" for part in STEP_PARTS]
@@ -47,13 +47,18 @@ def host_steps(table: pa.Table) -> pa.Table:
     return _in_order(with_columns(merged, excluded=rows["excluded"].take(reason_row)))
 
 
+@summary("host_steps", MERGED)
+def steps_of_host(host: Host) -> pa.Table:
+    return host_steps(host.table(steps))
+
+
 @remembered
 def run_steps(profile: Profile, device: str | None = None) -> pa.Table:
     """The run's steps as MERGED, on the run's clock. Hosts that left a step out have no say."""
     tables = []
-    for host, table in profile.tables(steps):
-        chosen = table.filter(pc.equal(table["device"], device)) if device else table
-        own, offset = host_steps(chosen), profile.offset_ps(host)
+    for host, table in profile.tables(steps if device else steps_of_host):
+        own = host_steps(table.filter(pc.equal(table["device"], device))) if device else table
+        offset = profile.offset_ps(host)
         moved = {name: pc.add(own[name], offset) for name in ("start_ps", "end_ps")}
         tables.append(with_columns(own, **moved))
     tables = [table for table in tables if len(table)]

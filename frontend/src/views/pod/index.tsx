@@ -57,7 +57,11 @@ function Content({ summary }: { summary: Summary }) {
     <Page>
       <Callout tone={straggler ? "warning" : several && summary.steps_compared ? "good" : "info"}>
         <Prose text={summary.verdict} />{" "}
-        {straggler?.link && <ViewLink to={straggler.link}>Show it beside a typical host</ViewLink>}
+        {straggler?.link && (
+          <ViewLink class="chip" to={straggler.link}>
+            Show it beside a typical host
+          </ViewLink>
+        )}
       </Callout>
       {summary.absent_hosts.length > 0 && <Absent hosts={summary.absent_hosts} />}
       {hosts.length > 0 && (
