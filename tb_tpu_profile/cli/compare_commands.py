@@ -49,17 +49,14 @@ def diff(
 
     Example: tb-tpu-profile diff logs/before logs/after --fail-over 3
     """
-    from tb_tpu_profile.analyses.compare.view import compare
+    from tb_tpu_profile.api.comparing import comparison
     from tb_tpu_profile.cli.compare_text import print_comparison
 
     if fail_over is not None and math.isnan(fail_over):
         raise UsageError("--fail-over takes a percentage, such as 5.")
     old, now = open_path(base, scheduler), open_path(new, scheduler)
     with showing_progress(lambda: old.progress.current() or now.progress.current()):
-        for profile in (old, now):
-            profile.prepare()
-            profile.check_readable()
-        result = compare(old, now)
+        result = comparison(old, now)
     emit(result, format, result[table], print_comparison)
     if fail_over is not None:
         _gate(result["step_time"], fail_over)

@@ -36,7 +36,10 @@ def test_a_regression_is_seen_in_the_list_and_traced_to_its_layer(tab, runs):
     expect(tab.main).to_contain_text("Step time fell by 14%")
     assert (tab.state()["run"], tab.state()["baseline"]) == (base, slow)
     tab.main.get_by_role("button", name="Op", exact=True).click()
-    tab.main.get_by_label("Changes by ops").get_by_role("link").first.click()
+    ops = tab.main.get_by_label("Changes by ops")
+    ops.get_by_text("transpose(jvp(Model))/layer_1/mlp").click()
+    expect(tab.main.get_by_label("The selected op")).to_contain_text("/src/model.py:58")
+    ops.get_by_role("link").first.click()
     expect(tab.main.get_by_role("complementary")).to_contain_text("layer_1")
 
 

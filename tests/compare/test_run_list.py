@@ -49,6 +49,13 @@ def test_what_the_command_line_read_is_listed_until_its_files_change(logdir, wit
     assert listed(logdir)["read"] == (None, None)
 
 
+def test_comparing_lists_both_runs(logdir):
+    run_command("diff", *(logdir / "plugins" / "profile").iterdir())
+    assert [verdict.split(":")[0] for _, verdict in listed(logdir).values()] == [
+        "The TPU itself limits this job"
+    ] * 2
+
+
 def test_some_hosts_do_not_speak_for_the_run(logdir):
     open_run(logdir / "plugins" / "profile" / "read").view("overview", hosts="worker-0")
     assert listed(logdir)["read"] == (None, None)

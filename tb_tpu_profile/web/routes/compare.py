@@ -17,16 +17,13 @@ _MOST_ROWS = 5000
 
 
 def _comparison(call: Call) -> dict[str, Any]:
-    from tb_tpu_profile.analyses.compare.view import compare
+    from tb_tpu_profile.api.comparing import comparison
 
     base, new = call.profile("baseline"), call.selected_hosts()
     # Another job's hosts have other names; times are per device, so all of them will do.
     with contextlib.suppress(UsageError):
         base = select_hosts(base, call.params.get("hosts"))
-    for profile in (base, new):
-        profile.prepare()
-        profile.check_readable()
-    return compare(base, new)
+    return comparison(base, new)
 
 
 def _compare(call: Call) -> dict[str, Any]:

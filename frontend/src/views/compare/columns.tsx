@@ -40,13 +40,12 @@ const TIMES: Column<Change>[] = [
 function OpName({ row }: { row: Row }) {
   if (!row.module) return <>{row.name}</>;
   const swapped = row.new_ops ? {} : { run: param("baseline"), baseline: param("run") };
-  const title = row.base_name && row.base_name !== row.name ? `Was ${row.base_name}` : undefined;
   return (
     <>
-      <ViewLink to={{ view: "ops", module: row.module, op: row.name, ...swapped }} title={title}>
+      <ViewLink to={{ view: "ops", module: row.module, op: row.name, ...swapped }}>
         {row.name}
       </ViewLink>
-      {row.new_ops > 1 && <span class="note"> and {row.new_ops - 1} alike</span>}
+      {row.new_ops > 1 && <span class="note"> ×{row.new_ops}</span>}
     </>
   );
 }
@@ -57,13 +56,6 @@ const LABELS: Record<List, Column<Row>[]> = {
   ops: [
     { key: "name", title: "Op", format: "code", render: (row) => <OpName row={row} /> },
     { key: "scope", title: "Scope", format: "code", grow: 3 },
-    { key: "source", title: "Source", value: (row) => row.source?.replace(/.*[/\\]/, "") },
-    {
-      key: "shape",
-      title: "Shape",
-      format: "code",
-      value: (row) => (row.base_shape ? `${row.base_shape} → ${row.shape}` : row.shape),
-    },
   ],
 };
 

@@ -1,4 +1,4 @@
-import { useMemo } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { request, selection, urlOf, useApi } from "../../api";
 import { choiceParam, navigate, param, setParams } from "../../app/state";
 import {
@@ -18,8 +18,9 @@ import {
 } from "../../widgets";
 import { listColumns, partColumns, peakColumns } from "./columns";
 import { Flames } from "./Flames";
+import { OpFacts } from "./OpFacts";
 import { StepDots, StepStats, toneOf } from "./StepTimes";
-import type { Comparison, List } from "./types";
+import type { Comparison, List, Row } from "./types";
 import "./compare.css";
 
 const LISTS = [
@@ -27,6 +28,8 @@ const LISTS = [
   { value: "ops", label: "Op" },
   { value: "categories", label: "Category" },
 ] as const;
+
+const keyOf = (row: Row) => `${row.status} ${row.module} ${row.scope} ${row.name}`;
 
 function bothRuns() {
   return { ...selection(), baseline: param("baseline") };
@@ -44,6 +47,8 @@ function Changes({ data }: { data: Comparison }) {
   ]);
   const rows = data[list];
   const columns = useMemo(() => listColumns(list, rows), [list, rows]);
+  const [picked, setPicked] = useState<Row>();
+  const op = list === "ops" ? rows.find((row) => row === picked) : undefined;
   const cut = data.row_counts[list] > rows.length;
   const { base, new: now } = data.basis ?? {};
   return (
@@ -63,6 +68,9 @@ function Changes({ data }: { data: Comparison }) {
         rows={rows}
         columns={columns}
         maxHeight={340}
+        rowKey={keyOf}
+        selected={op && keyOf(op)}
+        onSelect={list === "ops" ? setPicked : undefined}
         filter={param("filter") ?? ""}
         onFilter={(filter) => setParams({ filter })}
         onCsv={cut ? () => saveWhole(list) : undefined}
@@ -70,6 +78,7 @@ function Changes({ data }: { data: Comparison }) {
           <Segmented label="By" value={list} options={LISTS} onChange={(by) => setParams({ by })} />
         }
       />
+      {op && <OpFacts row={op} />}
       <p class="note compare-basis">
         {base === now ? `In both runs: ${now}.` : `Baseline: ${base}. This run: ${now}.`}
         {cut && ` The CSV has all ${formatCount(data.row_counts[list])} rows.`}

@@ -1,0 +1,21 @@
+"""Comparing two runs for the command line and the tab."""
+
+from typing import Any
+
+from tb_tpu_profile.analyses.compare.view import compare
+from tb_tpu_profile.analyses.steps.statistics import step_time
+from tb_tpu_profile.findings.verdict import verdict
+from tb_tpu_profile.store import headlines
+from tb_tpu_profile.store.profile import StoredProfile
+
+
+def comparison(base: StoredProfile, new: StoredProfile) -> dict[str, Any]:
+    """Both runs have then been read, so the list of runs gets their step times and verdicts."""
+    for profile in (base, new):
+        profile.prepare()
+        profile.check_readable()
+    result = compare(base, new)
+    for profile in (base, new):
+        if len(profile.hosts) == len(profile.all_hosts) and (steps := step_time(profile)):
+            headlines.remember(profile.files, steps.median_ps, verdict(profile))
+    return result
