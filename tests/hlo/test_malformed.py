@@ -1,4 +1,4 @@
-"""Whatever a module holds, each analysis ends with an answer or a DamagedError."""
+"""Whatever a module holds, each analysis ends with an answer or a reason."""
 
 import contextlib
 import json
@@ -11,7 +11,7 @@ from tb_tpu_profile.analyses.hlo.costs import Cost, CostModel
 from tb_tpu_profile.analyses.hlo.listing import Listing
 from tb_tpu_profile.analyses.hlo.neighbourhood import neighbourhood
 from tb_tpu_profile.analyses.memory.plan import Plan, memory_spaces
-from tb_tpu_profile.model.errors import DamagedError
+from tb_tpu_profile.model.errors import DamagedError, UnavailableError
 from tb_tpu_profile.model.hlo.attributes import _BY_OPCODE
 from tb_tpu_profile.readers.hlo import memory_viewer_json, proto
 from tests.support.hlo import Program, small_model
@@ -48,7 +48,7 @@ def analyse(module):
 @settings(max_examples=300)
 @given(st.dictionaries(st.integers(0, len(WHOLE) - 1), st.integers(0, 255), max_size=3))
 def test_changed_bytes(changes):
-    with contextlib.suppress(DamagedError):
+    with contextlib.suppress(DamagedError, UnavailableError):
         analyse(proto.parse_module(bytes(changes.get(i, b) for i, b in enumerate(WHOLE)), "f"))
 
 

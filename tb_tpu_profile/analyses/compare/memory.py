@@ -8,7 +8,7 @@ from typing import Any
 from tb_tpu_profile.analyses.hlo.choosing import module_choices
 from tb_tpu_profile.analyses.memory.summaries import peaks
 from tb_tpu_profile.analyses.memory.viewer import plan_of
-from tb_tpu_profile.model.errors import DamagedError
+from tb_tpu_profile.model.errors import UnavailableError
 from tb_tpu_profile.model.profile import Profile
 
 MOST_PROGRAMS = 12  # each one's HLO has to be parsed
@@ -52,6 +52,6 @@ def memory_peaks(profile: Profile, also: Iterable[str] = ()) -> dict[tuple[str, 
         found[key] = max(found.get(key, 0), row["peak_bytes"])
     for name, module in _programs(profile).items():
         if name in programs:
-            with contextlib.suppress(DamagedError):  # no buffer assignment, so unknown
+            with contextlib.suppress(UnavailableError):  # no buffer assignment, so unknown
                 found["program", name] = plan_of(profile, module, 0).peak_bytes
     return found

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from tb_tpu_profile.analyses.memory.replay import Replay, Tenancy, replay
-from tb_tpu_profile.model.errors import DamagedError
+from tb_tpu_profile.model.errors import UnavailableError
 from tb_tpu_profile.model.hlo.heap import TEMPORARY, Buffer, Heap
 from tb_tpu_profile.model.hlo.module import HloModule, Instruction
 from tb_tpu_profile.model.units import counted, format_bytes
@@ -43,7 +43,7 @@ class Plan:
         self.allocations = [each for each in self._everywhere if each.color == space]
         sizes = [*self._sizes.values(), *(each.size for each in self.allocations)]
         if min(sizes, default=0) < 0 or sum(sizes) > _LARGEST_PLAUSIBLE_BYTES:
-            raise DamagedError(f"The buffer sizes of {module.name} are impossible.")
+            raise UnavailableError(f"The buffer sizes of {module.name} are impossible.")
 
     @cached_property
     def _homes(self) -> dict[int, Any]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tb_tpu_profile.analyses.hlo.choosing import module_choices
 from tb_tpu_profile.analyses.memory.summaries import peaks
 from tb_tpu_profile.analyses.memory.viewer import plan_of
-from tb_tpu_profile.model.errors import DamagedError
+from tb_tpu_profile.model.errors import UnavailableError
 from tb_tpu_profile.model.hlo.heap import Buffer
 from tb_tpu_profile.model.profile import Profile
 
@@ -40,7 +40,7 @@ def padding_at_peak(profile: Profile, module: str | None = None) -> Padding | No
         return None
     try:
         heap = plan_of(profile, name, 0).heap
-    except DamagedError:
+    except UnavailableError:
         return None
     worst = sorted((b for b in heap.at_peak if b.padding_bytes), key=lambda b: -b.padding_bytes)
     return Padding(name, heap.peak_bytes, sum(buffer.padding_bytes for buffer in worst), worst)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tb_tpu_profile.analyses.hlo import graph
-from tb_tpu_profile.model.errors import DamagedError, UnavailableError, UsageError
+from tb_tpu_profile.model.errors import UnavailableError, UsageError
 from tb_tpu_profile.model.hlo.module import HloModule, Instruction
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.web.messages import TEXT, Reply, text_reply
@@ -13,10 +13,7 @@ from tb_tpu_profile.web.xprof.memory_viewer import module_asked
 
 
 def answer(profile: Profile, params: Mapping[str, str]) -> object:
-    try:
-        module = graph.module_of(profile, module_asked(profile, params))
-    except DamagedError as error:
-        raise UnavailableError(str(error)) from None
+    module = graph.module_of(profile, module_asked(profile, params))
     match params.get("type"):
         case "short_txt" | "long_txt":
             text = "\n".join(graph.listing_of(profile, module.name).texts.to_pylist()) + "\n"

@@ -8,7 +8,7 @@ from typing import Any
 from tb_tpu_profile.analyses.hlo.choosing import choose_module
 from tb_tpu_profile.analyses.memory.plan import Plan, group_of
 from tb_tpu_profile.analyses.memory.viewer import plan_of
-from tb_tpu_profile.model.errors import DamagedError, UnavailableError, UsageError
+from tb_tpu_profile.model.errors import UnavailableError, UsageError
 from tb_tpu_profile.model.hlo.heap import TEMPORARY, Buffer
 from tb_tpu_profile.model.hlo.module import HloModule
 from tb_tpu_profile.model.hlo.shapes import joined
@@ -29,10 +29,7 @@ def module_asked(profile: Profile, params: Mapping[str, str]) -> str:
 
 
 def answer(profile: Profile, params: Mapping[str, str]) -> dict[str, Any]:
-    try:
-        plan = plan_of(profile, module_asked(profile, params), _space(params))
-    except DamagedError as error:
-        raise UnavailableError(str(error)) from None
+    plan = plan_of(profile, module_asked(profile, params), _space(params))
     heap, proto = plan.heap, plan.module.proto
     objects = _heap_objects(plan)
     by_size = sorted(range(len(objects)), key=lambda i: -objects[i]["logicalBufferSizeMib"])

@@ -167,7 +167,7 @@ def _environment(profile: Profile) -> dict[str, Any]:
     found = environment(profile)
     # Processes on one machine are its tasks.
     machines = {(host.facts.hostname or host.name).partition(":")[0] for host in profile.hosts}
-    hosts = stated(profile, "host_count") or len(machines)
+    hosts = stated(profile, "host_count") or len(machines) or 1
     tasks = stated(profile, "task_count") or len(profile.hosts)
     scopes = (labelled_ops(profile)["scope"], framework_ops_table(profile)["name"])
     training = stated(profile, "is_training") or any(
