@@ -15,6 +15,7 @@ from tb_tpu_profile.model.errors import DamagedError
 from tb_tpu_profile.model.schemas import recorded
 from tb_tpu_profile.model.tracks import Role
 from tb_tpu_profile.native import _nesting
+from tb_tpu_profile.readers.impossible_times import possible_stats, shorten_to_fit
 from tb_tpu_profile.readers.track_roles import classify_process, classify_track
 
 
@@ -78,13 +79,17 @@ def assemble_grouped(
         raise DamagedError(
             f"it has {len(tracks):,} tracks; the limit is {limits.TRACKS_PER_HOST:,}"
         )
-    unsorted, start_ps, end_ps = _nesting.check_order(events.start_ps, events.duration_ps, bounds)
+    contents = Contents(facts=Facts(event_count=len(events.kind)))
+    stats = possible_stats(stats, contents.notices)
+    spans = events.start_ps, events.duration_ps, bounds
+    unsorted, start_ps, end_ps = _nesting.check_order(*spans)
+    if shorten_to_fit(events.duration_ps, end_ps - start_ps, contents.notices):
+        unsorted, start_ps, end_ps = _nesting.check_order(*spans)
     if unsorted.any():
         new_row = _sort_tracks(events, bounds, np.flatnonzero(unsorted))
         stats = {name: _moved(new_row, *stat) for name, stat in stats.items()}
         flows = None if flows is None else (new_row[flows[0]], new_row[flows[1]])
 
-    contents = Contents(facts=Facts(event_count=len(events.kind)))
     if len(events.kind):
         contents.facts.start_ps, contents.facts.end_ps = start_ps, end_ps
     tables = contents.tables
@@ -134,6 +139,7 @@ def _track_table(tracks: Sequence[TrackName], bounds: Ints) -> pa.Table:
         )
         role = track.role or classify_track(hardware, track.name, track.thread_id)
         described = {"role": role.value, "hardware": hardware, "device": device}
+        described |= {key: getattr(track, key)[: limits.NAME_BYTES] for key in ("process", "name")}
         rows.append({**track._asdict(), **described, "first": first, "end": end})
     return table_of_rows(recorded.TRACKS, rows)
 

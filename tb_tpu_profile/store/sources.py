@@ -76,8 +76,18 @@ def open_source(file: ProfileFile, cache: Cache, progress: Progress) -> FileSour
                     cache.keep_bytes(key, copy, temporary)
                 return source
         except OSError:  # the cache is full or read-only
-            with tempfile.TemporaryFile() as copy:
-                return _copy(file, copy, progress)
+            return _temporary_copy(file, progress)
+
+
+def _temporary_copy(file: ProfileFile, progress: Progress) -> FileSource:
+    try:
+        with tempfile.TemporaryFile() as copy:
+            return _copy(file, copy, progress)
+    except OSError as error:
+        raise StorageError(
+            f"{file.path} needs a plain local copy, which neither the cache nor the temporary "
+            f"folder can take ({error.strerror}). Make room, or set TB_TPU_PROFILE_CACHE."
+        ) from error
 
 
 def _copy(file: ProfileFile, copy: IO[bytes], progress: Progress) -> FileSource:

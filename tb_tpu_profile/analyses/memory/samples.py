@@ -10,6 +10,7 @@ from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.schemas.memory import ALLOCATOR_SAMPLES
 
 _EVENTS_AT_ONCE = 1 << 15  # each has a dozen arguments, which arrive as text
+_MOST_BYTES = 2**60  # so that sums of them fit 64 bits
 _INTEGERS = {
     "bytes_reserved": "stack_bytes",
     "bytes_allocated": "heap_bytes",
@@ -85,7 +86,9 @@ def _numbers(text: pa.Array, kind: pa.DataType, pattern: str) -> pa.Array:
 
 
 def _integers(text: pa.Array) -> pa.Array:
-    return _numbers(text, pa.int64(), r"-?\d{1,18}")
+    numbers = _numbers(text, pa.int64(), r"-?\d{1,18}")
+    possible = pc.and_(pc.greater(numbers, -_MOST_BYTES), pc.less(numbers, _MOST_BYTES))
+    return pc.if_else(possible, numbers, None)
 
 
 def _blank_to_null(text: pa.Array) -> pa.Array:

@@ -101,14 +101,13 @@ def device_spans(recording: Recording, track: Track) -> tuple[Ints, Ints]:
     offsets = recording.stat("device_offset_ps").within(track)
     durations = recording.stat("device_duration_ps").within(track)
     if len(offsets.events) == len(durations.events) == len(start):
-        lengths = durations.values
-        return offsets.values, lengths if lengths.min(initial=0) == 0 else lengths.clip(min=0)
+        return offsets.values, durations.values
     if not len(offsets.events) or not len(durations.events):
         return start, duration
     both, first, second = np.intersect1d(offsets.events, durations.events, True, True)
     start, duration = start.copy(), duration.copy()
     start[both - track.first] = offsets.values[first]
-    duration[both - track.first] = durations.values[second].clip(min=0)
+    duration[both - track.first] = durations.values[second]
     return start, duration
 
 

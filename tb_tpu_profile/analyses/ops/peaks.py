@@ -4,7 +4,6 @@ Op times are summed over cores, so a rate is a per-core average and is set again
 A chip with two cores records half of a shared op's work on each, and each has half the chip's peak.
 """
 
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -88,9 +87,9 @@ def device_properties(profile: Profile) -> _Properties:
 
 
 def figure(properties: _Properties, name: str, scale: float = 1) -> float | None:
-    """A positive number, or None: producers write 0 for what they do not know."""
+    """A plausible number, or None: producers write 0 for what they do not know."""
     value = properties.get(name)
-    return value * scale if isinstance(value, int | float) and 0 < value < math.inf else None
+    return value * scale if isinstance(value, int | float) and 1e-6 < value < 1e24 else None
 
 
 def chip_named(device_type: str | None) -> str | None:
