@@ -1,10 +1,14 @@
 """Message classes for the schemas in `protos/`, from the descriptor sets that the build made."""
 
 import functools
+import threading
 from importlib import resources
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+# Threads may miss a cache together, and messages from two pools of one schema do not mix.
+_LOADING = threading.Lock()
 
 
 @functools.cache
@@ -20,5 +24,6 @@ def _pool(schema: str) -> descriptor_pool.DescriptorPool:
 @functools.cache
 def message_class(schema: str, name: str) -> Any:
     """The class of message `name`, without its package, in `protos/<schema>.proto`."""
-    file = _pool(schema).FindFileByName(f"{schema}.proto")
-    return message_factory.GetMessageClass(file.message_types_by_name[name])
+    with _LOADING:
+        file = _pool(schema).FindFileByName(f"{schema}.proto")
+        return message_factory.GetMessageClass(file.message_types_by_name[name])
