@@ -1,4 +1,4 @@
-"""Comparing two runs for the command line and the tab."""
+"""Comparing two runs."""
 
 from typing import Any
 

@@ -90,7 +90,7 @@ def open_run(path: _Path, *, scheduler: str | None = None) -> Run:
 
 def diff(base: Run | _Path, new: Run | _Path) -> dict[str, Any]:
     """What changed per step from `base` to `new`: `{step_time, scopes, ops, ...}`."""
-    from tb_tpu_profile.analyses.compare.view import compare
+    from tb_tpu_profile.api.comparing import comparison
 
     runs = (run if isinstance(run, Run) else open_run(run) for run in (base, new))
-    return to_plain(compare(*(run._readable() for run in runs)))
+    return to_plain(comparison(*(run._opened.current() for run in runs)))
