@@ -1,0 +1,1 @@
+"""Coverage-guided fuzzing of the parsers. Start it with `fuzz/run.sh`."""

@@ -1,0 +1,48 @@
+"""The native scanners on their own, a hundred times as many inputs a second as whole readers."""
+
+import contextlib
+
+import numpy as np
+
+from tb_tpu_profile.native import _records, _trace_json, _wire, _xplane
+
+_USES = _xplane.StatUses({1: 0, 2: _xplane.DESCRIBES, 3: 1, 4: _xplane.DESCRIBES, 5000: 2}, 3)
+
+
+def _exact(data: bytes) -> memoryview:
+    """Unlike `bytes`, it has no closing zero to hide a read one byte too far."""
+    return np.frombuffer(data, np.uint8).copy().data
+
+
+def line(data: bytes) -> None:
+    window = _exact(data)
+    used, count, _ = _xplane.survey(window)
+    start, duration, locator = (np.empty(count, np.int64) for _ in range(3))
+    kind = np.empty(count, np.int32)
+    keys, _, _ = _xplane.scan(window[:used], 0, 0, 0, _USES, start, duration, kind, locator)
+    _xplane.Keys().absorb(keys, kind, 0)
+    _wire.walk(window)
+    _, starts, lengths = _wire.explode(window, np.array([0]), np.array([len(data)]), 4)
+    values, sizes, _ = _wire.pick(window, starts, lengths, (1, 4))
+    _wire.gather(window, values[1], sizes[1])
+
+
+def json_events(data: bytes) -> None:
+    scanner = _trace_json.EventScanner(("name", "cat"), ("tf_op", "name"), ("step_num", "run_id"))
+    half = data[: len(data) // 2]
+    stop = scanner.scan(_exact(half), 0, 0, False)
+    scanner.scan(_exact(data[stop:]), 0, stop, True)
+    offsets = np.frombuffer(scanner.offset, np.int64)
+    _trace_json.ArgumentScanner().scan(data, offsets)
+    with contextlib.suppress(ValueError):
+        _trace_json.value_end(_exact(data), 0)
+
+
+def records(data: bytes) -> None:
+    starts, ends, *_ = _records.frame(data, 1 << 20)
+    _records.scalars(data, starts, ends)
+    # As one payload too, since a changed record rarely keeps its checksum.
+    _records.scalars(data, np.array([0]), np.array([len(data)]))
+
+
+SCANNERS = {scanner.__name__: scanner for scanner in (line, json_events, records)}

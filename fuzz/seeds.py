@@ -1,0 +1,66 @@
+"""Writes each target's first inputs, and prints the targets: `python -m fuzz.seeds FOLDER`."""
+
+import gzip
+import hashlib
+import lzma
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from fuzz.targets import PARSERS
+from tb_tpu_profile.readers.formats import by_file_name
+from tests.support.every_file import every_file
+from tests.support.shared import CORPUS, FIXTURES
+from tests.support.xspace import XSpace
+
+_MOST_BYTES = 50_000
+_SHAPES = (
+    b"%f = (bf16[8,<=128]{1,0:T(8,128)(2,1)E(4)S(1)}, token[]) fusion(s4[?,3]{0,1} %a), kind=kLoop",
+    b"((f32[], /*index=1*/pred[2]{0:T(256)}), ())",
+)
+
+
+def own_seeds() -> Iterator[tuple[str, bytes]]:
+    """Pairs of a parser and an input."""
+    for name, data in every_file().items():
+        yield "unpack", data[:600]
+        yield from _as_named(name, data)
+    small = every_file()["tf1.trace.json"]
+    for packed in (gzip.compress(small, mtime=0) * 2, lzma.compress(small)):
+        yield "unpack", packed
+    yield "unpack", small.decode().encode("utf-16")
+    yield from _scanner_seeds()
+    yield from (("shapes", text) for text in _SHAPES)
+
+
+def _saved_seeds() -> Iterator[tuple[str, bytes]]:
+    for path in (*FIXTURES.rglob("*"), *CORPUS.rglob("*")):
+        if path.is_file() and path.stat().st_size < _MOST_BYTES:
+            data = path.read_bytes()
+            yield from _as_named(path.name, gzip.decompress(data) if path.suffix == ".gz" else data)
+
+
+def _scanner_seeds() -> Iterator[tuple[str, bytes]]:
+    for name, data in every_file().items():
+        if name.endswith("trace.json"):
+            yield "json_events", data[data.index(b"[") + 1 :][:1500]
+        elif name.endswith("xplane.pb"):
+            for line in (line for plane in XSpace.FromString(data).planes for line in plane.lines):
+                yield "line", line.SerializeToString()[:500]
+        elif "tfevents" in name:
+            yield from (("records", data[:400]), ("records", data[12:400]))
+
+
+def _as_named(name: str, data: bytes) -> Iterator[tuple[str, bytes]]:
+    if (match := by_file_name(name)) and len(data) < _MOST_BYTES:
+        yield match[0].name.removesuffix("_by_content"), data
+
+
+if __name__ == "__main__":
+    for parser, seed in (*own_seeds(), *_saved_seeds()):
+        for target, parsers in PARSERS.items():
+            if parser in parsers:
+                path = Path(sys.argv[1], target, hashlib.sha1(seed).hexdigest())
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(bytes([parsers.index(parser)]) + seed)
+    print(*PARSERS)

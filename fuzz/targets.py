@@ -1,0 +1,109 @@
+"""What the fuzzer calls. Any bytes must give a result or a stated reason."""
+
+import contextlib
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from fuzz import scanners
+from tb_tpu_profile.analyses.hlo.costs import CostModel
+from tb_tpu_profile.analyses.hlo.listing import Listing
+from tb_tpu_profile.analyses.memory.plan import Plan, has_plan, memory_spaces
+from tb_tpu_profile.analyses.timeline.index import Index, index_table
+from tb_tpu_profile.model.errors import DamagedError, UnavailableError
+from tb_tpu_profile.model.hlo import shapes
+from tb_tpu_profile.model.hlo.module import HloModule
+from tb_tpu_profile.model.recording import Recording
+from tb_tpu_profile.model.source import MemorySource
+from tb_tpu_profile.readers import formats
+from tb_tpu_profile.store import unpacking
+
+_ENOUGH_PIECES = 8  # of a MiB each
+
+
+def read(format: str, data: bytes) -> None:
+    reader, source = formats.BY_NAME[format].reader, MemorySource(data, "input")
+    reader.looks_like(data[: formats.HEAD_BYTES])
+    contents = reader.read(source)
+    for table in contents.tables.values():
+        table.validate(full=True)
+    if "events" in contents.tables:
+        _browse(Recording(contents.tables, lambda rows: reader.arguments(source, contents, rows)))
+    for row in contents.tables["hlo"].to_pylist() if "hlo" in contents.tables else ():
+        _analyse(reader.parse_module(source.read(row["offset"], row["length"]), row["name"]))
+
+
+def _browse(recording: Recording) -> None:
+    """The native code below trusts what readers promise, so it is where a broken promise shows."""
+    if not len(recording):
+        return
+    start, duration = recording.start_ps, recording.duration_ps
+    assert duration.min() >= 0 and (start + duration >= start).all()
+    assert recording.kind.min() >= 0 and recording.kind.max() < len(recording.kinds)
+    assert (recording.nesting.self_ps <= duration).all()
+    index, rows = Index.from_table(recording, index_table(recording)), np.arange(len(recording))
+    assert (index.order[index.locate(rows)[2]] == rows).all()
+    lanes = np.arange(len(index.lane_bounds) - 1)
+    window = int(start.min()), int((start + duration).max())
+    first, end = index.lanes.overlapping(lanes, *window)
+    index.lanes.sample(first, end, np.full(len(lanes), 1 << 20), 0, len(recording))
+    parent = recording.nesting.parent
+    index.lanes.totals(first, end, *window, recording.kind, parent, len(recording.kinds))
+    recording.arguments(rows).validate(full=True)
+
+
+def _analyse(module: HloModule) -> None:
+    _ = Listing(module).texts
+    CostModel(module, "GPU").total()
+    for op in module:
+        _ = op.category, op.source_stack, op.replica_groups, op.shape.padded_bytes
+    for space in memory_spaces(module) if has_plan(module) else ():
+        _ = Plan(module, space).heap
+
+
+def parse_shapes(data: bytes) -> None:
+    text = data.decode(errors="replace")
+    found = [shapes.parse_shape(text), shapes.result_shape(text), *shapes.operand_shapes(text)]
+    for shape in found:
+        _ = shape and (shape.text, shape.padded_bytes, shape.unpadded_bytes, shape.tiling)
+
+
+def unpack(data: bytes) -> None:
+    formats.by_content(unpacking.unpack_head(data[: formats.HEAD_BYTES]))
+    pieces = (data[start : start + 512] for start in range(0, len(data), 512))
+    sum(map(len, itertools.islice(unpacking.unpack(pieces, len(data)), _ENOUGH_PIECES)))
+
+
+_OTHER_PARSERS = {"shapes": parse_shapes, "unpack": unpack, **scanners.SCANNERS}
+
+# Target -> its parsers, of which an input's first byte picks one. Add to the ends only, so that
+# saved inputs keep their meaning.
+PARSERS = {
+    "xplane": ["xplane"],
+    "trace_json": ["chrome"],
+    "trace_proto": ["trace"],
+    "summaries": [format.name for format in formats.FORMATS if format.summarises],
+    "hlo": ["hlo", "memory_viewer", "shapes"],
+    "event_files": [
+        *("tracer_report", "tracer_events", "tracer_compact", "tracer_full", "tracer_text"),
+        "metrics",
+    ],
+    "unpacking": ["unpack"],
+    "scanners": list(scanners.SCANNERS),
+}
+
+
+def _target(parsers: list[str]) -> Callable[[bytes], None]:
+    def run(data: bytes) -> None:
+        name = parsers[data[0] % len(parsers)] if data else parsers[0]
+        with contextlib.suppress(DamagedError, UnavailableError):
+            if name in _OTHER_PARSERS:
+                _OTHER_PARSERS[name](data[1:])
+            else:
+                read(name, data[1:])
+
+    return run
+
+
+TARGETS = {name: _target(parsers) for name, parsers in PARSERS.items()}
