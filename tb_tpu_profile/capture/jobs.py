@@ -58,3 +58,6 @@ class Jobs:
 
     def get(self, job_id: str) -> Job | None:
         return self._jobs.get(job_id)
+
+
+JOBS = Jobs()

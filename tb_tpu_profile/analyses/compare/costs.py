@@ -13,13 +13,13 @@ from tb_tpu_profile.analyses.ops import from_hlo, tables
 from tb_tpu_profile.analyses.ops.grouping import Groups, floats, merge, ratio, with_columns
 from tb_tpu_profile.analyses.ops.handoffs import handoff_times
 from tb_tpu_profile.analyses.ops.totals import totals
-from tb_tpu_profile.analyses.overview.hardware import stated
 from tb_tpu_profile.analyses.overview.summaries import busiest
 from tb_tpu_profile.analyses.steps.merging import run_steps
 from tb_tpu_profile.analyses.steps.statistics import step_time
 from tb_tpu_profile.model.columns import Floats, make_table, table_of_rows
 from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.model.schemas.ops import HANDOFFS
+from tb_tpu_profile.model.schemas.reported import stated
 from tb_tpu_profile.model.units import counted, format_share
 
 LABELS = ("name", "module", "scope", "source", "shape", "category")

@@ -14,7 +14,7 @@ from tb_tpu_profile.analyses.compare.step_change import part_changes, step_chang
 from tb_tpu_profile.analyses.compare.summaries import program_names
 from tb_tpu_profile.analyses.compare.tree import NO_SCOPE, differential_tree
 from tb_tpu_profile.analyses.ops.grouping import Groups, floats, ratio, with_columns
-from tb_tpu_profile.model.columns import Floats, Mask, to_numpy
+from tb_tpu_profile.model.columns import Floats, Mask, take_or_null, to_numpy
 from tb_tpu_profile.model.profile import Profile
 
 _PROGRAMS_NAMED = 5
@@ -142,7 +142,7 @@ def _ops(rows: pa.Table, is_new: Mask) -> pa.Table:
     in_base = np.full(len(groups), -1)
     base_rows = np.flatnonzero(~is_new)[::-1]
     in_base[groups.of_row[base_rows]] = base_rows
-    base = rows.take(pa.array(in_base, mask=in_base < 0))
+    base = take_or_null(rows, in_base)
     labels = {label: rows[label].take(groups.first) for label in LABELS}
     reshaped = to_numpy(pc.not_equal(base["shape"], labels["shape"]), unknown=False)
     labels |= {

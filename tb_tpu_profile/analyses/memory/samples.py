@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.memory.activity import Activity, allocator_names, highest
-from tb_tpu_profile.model.columns import Ints, make_table, to_numpy
+from tb_tpu_profile.model.columns import Ints, make_table, take_or_null, to_numpy
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.schemas.memory import ALLOCATOR_SAMPLES
 
@@ -71,10 +71,7 @@ def _columns(arguments: pa.Table, rows: Ints) -> dict[str, pa.Array]:
     places = np.full((len(_KEYS) + 1, len(rows)), -1, np.int32)
     places[key, np.searchsorted(rows, to_numpy(arguments["event"]))] = np.arange(len(arguments))
     values = arguments["value"].combine_chunks()
-    return {
-        name: values.take(pa.array(found, mask=found < 0))
-        for name, found in zip(_KEYS, places, strict=False)
-    }
+    return {name: take_or_null(values, found) for name, found in zip(_KEYS, places, strict=False)}
 
 
 def _numbers(text: pa.Array, kind: pa.DataType, pattern: str) -> pa.Array:

@@ -24,7 +24,7 @@ from tb_tpu_profile.model.columns import Mask, table_of_rows, to_numpy
 from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.schemas.ops import OPS, UNATTRIBUTED
-from tb_tpu_profile.model.schemas.reported import reported
+from tb_tpu_profile.model.schemas.reported import reported, stated
 
 IDLE = "Idle"
 LEFT_OUT = "Left out of the file"
@@ -194,12 +194,6 @@ def _other_rows(profile: Profile, idle: bool) -> list[dict[str, Any]]:
         figures = {"self_ps": idle_ps, "reported_time_share": idle_share}
         rows.append({"kind": "idle", "name": IDLE, "category": "idle", **figures})
     return rows
-
-
-def stated(profile: Profile, key: str) -> Any:
-    """What the first old summary that has this figure says."""
-    found = (reported(host.facts).get(key) for host in profile.hosts)
-    return next((value for value in found if value is not None), None)
 
 
 def _left_out(profile: Profile) -> list[dict[str, Any]]:

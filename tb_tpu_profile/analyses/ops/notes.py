@@ -9,12 +9,13 @@ from tb_tpu_profile.analyses.ops import host_ops
 from tb_tpu_profile.analyses.ops.efficiency import utilization
 from tb_tpu_profile.analyses.ops.from_hlo import readable_module
 from tb_tpu_profile.analyses.ops.grouping import column_sum
-from tb_tpu_profile.analyses.ops.ledger import Ledger, stated
+from tb_tpu_profile.analyses.ops.ledger import Ledger
 from tb_tpu_profile.analyses.ops.op_events import COMMAND_BUFFERS
 from tb_tpu_profile.analyses.ops.peaks import CHIPS
 from tb_tpu_profile.analyses.ops.tables import hardware_of, timed_ops, unattributed_table
 from tb_tpu_profile.analyses.ops.totals import module_times, totals
 from tb_tpu_profile.model.profile import Profile
+from tb_tpu_profile.model.schemas.reported import stated
 from tb_tpu_profile.model.units import counted, format_share, format_time
 
 NO_SCOPES = (

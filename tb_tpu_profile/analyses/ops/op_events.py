@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.ops import names
 from tb_tpu_profile.analyses.ops.grouping import Groups
-from tb_tpu_profile.model.columns import Ints, Mask, Rows, to_numpy
+from tb_tpu_profile.model.columns import Ints, Mask, Rows, take_or_null, to_numpy
 from tb_tpu_profile.model.nesting import Nesting
 from tb_tpu_profile.model.profile import Host, remembered
 from tb_tpu_profile.model.recording import Recording, Stat
@@ -189,7 +189,7 @@ def _tpu_ops_by_time(recording: Recording, tracks: list[Track]) -> OpEvents:
     module_kind = np.where(run >= 0, recording.kind[run], -1)
     groups = Groups(module_kind, recording.kind[rows])
     kind, module_kind = recording.kind[rows[groups.first]], module_kind[groups.first]
-    module = recording.kinds["name"].take(pa.array(module_kind, mask=module_kind < 0))
+    module = take_or_null(recording.kinds["name"], module_kind)
     ids = [program_id_in(name) for name in module.unique().to_pylist()]
     ops = {
         "module": module,

@@ -9,7 +9,7 @@ from tb_tpu_profile.analyses.ops.grouping import column_sum
 from tb_tpu_profile.analyses.ops.tables import hardware_of
 from tb_tpu_profile.analyses.steps.summaries import devices
 from tb_tpu_profile.model.profile import Profile, remembered
-from tb_tpu_profile.model.schemas.reported import reported
+from tb_tpu_profile.model.schemas.reported import stated
 from tb_tpu_profile.model.schemas.steps import STEP_PARTS
 
 LISTED = 64  # hosts and devices; a pod's are in the Pod view
@@ -56,12 +56,6 @@ def device_time(profile: Profile) -> dict[str, Any] | None:
         "duty_cycle": column_sum(table, "duty_ps") / column_sum(table, "window_ps"),
         "parts_ps": {**parts, "idle": window - busy},
     }
-
-
-def stated(profile: Profile, key: str) -> Any:
-    """What the first host's old summary says, or None."""
-    values = (reported(host.facts).get(key) for host in profile.hosts)
-    return next((value for value in values if value is not None), None)
 
 
 def environment(profile: Profile) -> dict[str, Any]:

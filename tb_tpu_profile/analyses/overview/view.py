@@ -15,6 +15,7 @@ from tb_tpu_profile.analyses.steps.explanation import describe
 from tb_tpu_profile.analyses.steps.graph import step_graph
 from tb_tpu_profile.analyses.steps.merging import run_steps
 from tb_tpu_profile.model.profile import Profile
+from tb_tpu_profile.model.schemas.reported import stated
 
 TABLE = "top_ops"
 _NOTICES_SHOWN = 100
@@ -77,8 +78,8 @@ def _reported(profile: Profile) -> dict[str, Any] | None:
     shares = [
         {"key": key, "title": title, "share": share}
         for key, title in _REPORTED_SHARES.items()
-        if (share := hardware.stated(profile, key)) is not None
+        if (share := stated(profile, key)) is not None
     ]
-    said = hardware.stated(profile, "statements") or [hardware.stated(profile, "input_statement")]
+    said = stated(profile, "statements") or [stated(profile, "input_statement")]
     statements = [statement["text"] for statement in said if statement and statement["text"]]
     return {"shares": shares, "statements": statements} if shares or statements else None

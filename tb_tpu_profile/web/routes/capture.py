@@ -1,6 +1,5 @@
 """Starting and following captures. The dialog's routes take the parameters of XProf's route."""
 
-import functools
 import re
 from collections.abc import Callable
 from dataclasses import asdict
@@ -36,11 +35,10 @@ class _RefusedError(ProfileError):
         self.status = status
 
 
-@functools.cache
 def _jobs() -> "Jobs":
-    from tb_tpu_profile.capture.jobs import Jobs
+    from tb_tpu_profile.capture.jobs import JOBS
 
-    return Jobs()
+    return JOBS
 
 
 def _post(handler: Callable[[Call], object]) -> Route:

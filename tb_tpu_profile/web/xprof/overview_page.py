@@ -11,8 +11,9 @@ from tb_tpu_profile.analyses.ops.grouping import column_sum
 from tb_tpu_profile.analyses.ops.kernel_times import could_use_tensor_cores
 from tb_tpu_profile.analyses.ops.tables import framework_ops_table, hardware_of, labelled_ops
 from tb_tpu_profile.analyses.ops.totals import totals
-from tb_tpu_profile.analyses.overview.hardware import device_time, environment, stated
+from tb_tpu_profile.analyses.overview.hardware import device_time, environment
 from tb_tpu_profile.model.profile import Profile
+from tb_tpu_profile.model.schemas.reported import stated
 from tb_tpu_profile.web.xprof import step_tables
 from tb_tpu_profile.web.xprof.framework_op_stats import side_rows
 from tb_tpu_profile.web.xprof.op_rows import GIGA, device_type, divide
