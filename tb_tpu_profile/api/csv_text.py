@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from tb_tpu_profile.api.plain import distinct_names, to_json
+from tb_tpu_profile.api.plain import column_values, distinct_names, to_json
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -24,7 +24,8 @@ def to_csv(rows: pa.Table | Sequence[Mapping[str, Any]]) -> str:
     """Unknown is an empty cell. Text that would run as a formula gets a leading apostrophe."""
     if isinstance(rows, pa.Table):
         names = distinct_names(rows.column_names)
-        rows = rows.rename_columns(names).to_pylist()
+        cells = zip(*map(column_values, rows.columns), strict=True)
+        rows = [dict(zip(names, row, strict=True)) for row in cells]
     else:
         names = list({name: None for row in rows for name in row})
     text = io.StringIO()

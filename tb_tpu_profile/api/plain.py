@@ -9,6 +9,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from tb_tpu_profile.model.errors import UsageError
+
 
 def _expand(value: Any) -> Any:
     if isinstance(value, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray):
@@ -53,8 +55,15 @@ def distinct_names(names: list[str]) -> list[str]:
     return list(taken)
 
 
+def column_values(column: pa.ChunkedArray) -> list[Any]:
+    try:
+        return column.to_pylist()
+    except OverflowError as error:  # DuckDB's dates reach far beyond Python's
+        raise UsageError("A date in the result is out of range. Cast it to VARCHAR.") from error
+
+
 def _cells(column: pa.ChunkedArray) -> list[Any]:
-    values = column.to_pylist()
+    values = column_values(column)
     if pa.types.is_floating(column.type):
         spelled = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
         return [v if v is None or math.isfinite(v) else spelled[str(v)] for v in values]

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from tb_tpu_profile import ProfileError, open_run
-from tb_tpu_profile.api import sql
+from tb_tpu_profile.api import csv_text, plain, sql
 from tb_tpu_profile.store.opening import open_profile
 from tests.support.small_runs import write
 
@@ -86,3 +86,9 @@ def test_a_pivot_needs_its_columns_named(run):
 def test_text_that_is_not_utf_8_is_refused(run):
     with pytest.raises(ProfileError, match="UTF-8"):
         run.sql("SELECT '\udc80'")
+
+
+@pytest.mark.parametrize("show", [plain.rows_keeping_non_finite, csv_text.to_csv])
+def test_a_date_that_python_cannot_hold_is_explained(run, show):
+    with pytest.raises(ProfileError, match="Cast it to VARCHAR"):
+        show(run.sql("SELECT 'infinity'::timestamp"))

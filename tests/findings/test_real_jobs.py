@@ -1,13 +1,11 @@
 """Faults planted in real JAX and TensorFlow jobs, recorded on this machine's CPU."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import tb_tpu_profile
-from tests.support.peers import require
+from tests.support.peers import run_python
 
 FAULTS = {
     "input-annotated": ("input-bound", ["read_shards", "fetch_shard"]),
@@ -47,10 +45,7 @@ HEALTHY = [
 
 
 def record(framework, folder):
-    require(framework)
-    command = [sys.executable, Path(__file__).with_name(f"{framework}_jobs.py"), folder]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stderr[-2000:]
+    run_python(framework, Path(__file__).with_name(f"{framework}_jobs.py"), folder)
     return lambda job: tb_tpu_profile.open_run(folder / job).view("overview")
 
 
