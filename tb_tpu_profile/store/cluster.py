@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
+import importlib.metadata
 import time
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor, Future
 from typing import Self, TypeVar
 
-from tb_tpu_profile import __version__
 from tb_tpu_profile.model.errors import ProfileError
 
 T = TypeVar("T")
@@ -15,8 +15,7 @@ T = TypeVar("T")
 CONNECT_SECONDS = 10.0
 WORKERLESS_SECONDS = 60.0  # time for a cluster to scale up, or to replace its workers
 _RECOUNT_SECONDS = 1.0
-# Text, because a function of ours could not be sent to a worker that lacks the package.
-_ASK_VERSION = "__import__('tb_tpu_profile').__version__"
+_PACKAGE = "tb-tpu-profile"
 
 
 class Cluster:
@@ -64,7 +63,7 @@ class Cluster:
         now = time.monotonic()
         if now - self._counted_at > _RECOUNT_SECONDS:
             with self._explained("stopped answering"):
-                threads = self._client.nthreads()
+                threads = self._client.nthreads(callback_timeout=CONNECT_SECONDS)
                 self._check_versions(sorted(threads.keys() - self._threads.keys()))
             self._threads, self._counted_at = threads, now
         if self._threads:
@@ -79,13 +78,13 @@ class Cluster:
     def _check_versions(self, workers: list[str]) -> None:
         if not workers:
             return
-        found = self._client.run(eval, _ASK_VERSION, {}, workers=workers, on_error="return")
+        ask = importlib.metadata.version
+        own, options = ask(_PACKAGE), {"on_error": "return", "callback_timeout": WORKERLESS_SECONDS}
+        found = self._client.run(ask, _PACKAGE, workers=workers, **options)
         for worker, version in found.items():
-            if isinstance(version, ImportError | str) and version != __version__:
+            if isinstance(version, ImportError | str) and version != own:
                 has = f"has version {version}" if isinstance(version, str) else "lacks it"
-                raise ProfileError(
-                    f"Dask workers need tb-tpu-profile {__version__}, and {worker} {has}."
-                )
+                raise ProfileError(f"Dask workers need {_PACKAGE} {own}, and {worker} {has}.")
 
     def result_of(self, future: Future[T], host: str) -> T:
         with self._explained(f"could not have {host} read"):

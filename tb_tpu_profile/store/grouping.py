@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 import re
 from collections import defaultdict
 
@@ -17,7 +18,7 @@ _FORMAT_ORDER = {format.name: place for place, format in enumerate(FORMATS)}
 
 
 def is_session_folder(path: str) -> bool:
-    return tuple(re.split(r"[\\/]", path)[-3:-1]) == _PROFILE_FOLDER
+    return tuple(path.replace("\\", "/").rsplit("/", 3)[-3:-1]) == _PROFILE_FOLDER
 
 
 def run_name(parts: tuple[str, ...]) -> str:
@@ -68,9 +69,10 @@ def make_run(name: str, path: str, folder: str, found: list[Recognised]) -> RunF
     return RunFiles(name, path, folder, tuple(hosts), tuple(shared), recorded)
 
 
-def natural_order(name: str) -> list[tuple[int, str]]:
+@functools.lru_cache(maxsize=4096)  # a log directory has the same hosts over and over
+def natural_order(name: str) -> tuple[tuple[int, str], ...]:
     """worker-2 comes before worker-10."""
-    return [(len(p) if p.isdigit() else 0, p) for p in re.split(r"([0-9]+)", name)]
+    return tuple((len(p) if p.isdigit() else 0, p) for p in re.split(r"([0-9]+)", name))
 
 
 def session_time(name: str) -> float | None:

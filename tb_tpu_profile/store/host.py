@@ -158,6 +158,18 @@ class StoredHost:
         with self._results.get((summary.name, "lock"), threading.Lock):
             return self._stored(summary.name, compute).tables["table"]
 
+    def table_in_passing(self, summary: Summary) -> pa.Table:
+        """The same, but events that have to be read for it are neither kept nor cached."""
+        name = summary.name
+        if self._loaded or name in (self._empty or ()) or self.has_stored(name):
+            return self.table(summary)
+        passing = StoredHost(self.files, self._cache, self._progress, self._hlo, keeps_index=False)
+        table = passing.table(summary)
+        passing.unload()
+        self.lasting &= passing.lasting
+        self.store(name, Contents({"table": table}))
+        return table
+
     @property
     def is_summarised(self) -> bool:
         if self._empty is None and (kept := self._cache.get(self._key(_EMPTY))):

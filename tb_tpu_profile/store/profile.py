@@ -178,7 +178,8 @@ class StoredProfile:
         return owner.memo.get("offsets", align)
 
     def tables(self, summary: Summary) -> Iterator[tuple[Host, pa.Table]]:
-        return ((host, host.table(summary)) for host in self.hosts)
+        table_of = StoredHost.table_in_passing if len(self.hosts) > FEW_HOSTS else StoredHost.table
+        return ((host, table_of(host, summary)) for host in self.hosts)
 
     def table(self, summary: Summary) -> pa.Table:
         schema = summary.schema.insert(0, pa.field("host", pa.string()))

@@ -60,4 +60,4 @@ def test_results_so_far_give_way_to_the_whole(tab, add_run, tmp_path):
     tab.open(run=run, view="pod")  # the notice counts as loading, so this waits until it goes
     assert len(asked) > 1
     expect(tab.main).not_to_contain_text("Results so far")
-    expect(tab.main).to_contain_text("No host holds the others up")
+    expect(tab.main).to_contain_text("None of the 2 hosts holds the others up")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tb_tpu_profile import ProfileError, open_run
+from tb_tpu_profile import ProfileError, diff, open_run
 from tb_tpu_profile.api.answers import answer
 from tb_tpu_profile.api.views import VIEWS
 from tb_tpu_profile.store import background, cluster, local_workers, pod_reading, summarising
@@ -64,6 +64,7 @@ def test_each_host_is_read_once_for_all_views_and_no_events_are_kept(folder, rea
     for table in ("steps", "ops", "framework_ops", "kernels", "modules", "findings", "notices"):
         run.sql(f"SELECT * FROM {table}")
     assert sorted(reads) == sorted(run.hosts)
+    assert diff(run, run)["ops"]  # which reads them once more
     assert not any(b"hlo_category" in file.read_bytes() for file in (cache / "index").iterdir())
 
     reads.clear()

@@ -21,7 +21,7 @@ export function StillReading({ info }: { info: Resource<RunInfo> }) {
   }, [reading, info.loading]);
   if (!reading) return null;
   return (
-    <div role="status" aria-busy="true">
+    <div class="still-reading" role="status" aria-busy="true">
       <Callout>
         Results so far, from {formatCount(reading.done)} of {formatCount(reading.total)} hosts. They
         may change as the rest are read.

@@ -43,11 +43,5 @@ def median_known(values: Floats, axis: int = 0) -> Floats:
     return np.asarray((low + high) / 2)
 
 
-def means_by(group: Rows, values: Floats, count: int) -> Floats:
-    known = ~np.isnan(values)
-    sizes = np.bincount(group[known], minlength=count)
-    return np.bincount(group[known], values[known], count) / np.where(sizes, sizes, np.nan)
-
-
 def whole(value: float | Floats) -> int | None:
     return None if np.isnan(value) else round(float(value))

@@ -19,6 +19,8 @@ from tb_tpu_profile.model.units import counted
 
 TABLE = "hosts"
 COLUMNS = {
+    "heat_map": [],
+    "topology": [],
     "hosts": ["host", "late_ps", "time_ps", *(f"{part}_ps" for part in STEP_PARTS)],
     "stragglers": ["host", "pattern", "late_ps", "late_steps"],
     "collectives": ["name", "bytes", "group_size", "transfer_ps", "waiting_ps", "hidden_share"],
@@ -120,7 +122,8 @@ def _verdict(found: Standing | None) -> str:
         return "There is one host with steps, so only its cores can be compared."
     if not found.step_count:
         return "The hosts have no whole step in common. Capture them together, or for longer."
-    return f"No host holds the others up, over {counted(found.step_count, 'step')}."
+    hosts = counted(len(found.grid.hosts), "host")
+    return f"None of the {hosts} holds the others up, over {counted(found.step_count, 'step')}."
 
 
 def _stragglers(found: Standing) -> list[dict[str, Any]]:

@@ -80,7 +80,7 @@ function Content({ heat, summary }: { heat: Heat; summary: Summary }) {
               value={sort}
               options={[
                 { value: "name", label: "By name" },
-                { value: "late", label: "Latest first" },
+                { value: "late", label: "Slowest first" },
               ]}
               onChange={(sort) => setParams({ sort })}
             />

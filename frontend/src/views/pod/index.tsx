@@ -95,7 +95,7 @@ function Content({ summary }: { summary: Summary }) {
         </>
       )}
       {several && (
-        <Card title="Hosts" note="Per step, the latest first" flush>
+        <Card title="Hosts" note="Per step, the slowest first" flush>
           <Table
             label="Hosts"
             rows={hosts}
