@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 from tb_tpu_profile import ProfileError, open_run
 from tb_tpu_profile.analyses.pod.matching import HostSteps, match
 from tb_tpu_profile.analyses.pod.sequences import latest_before, nth_of
+from tb_tpu_profile.api.plain import to_plain
+from tb_tpu_profile.store.opening import open_profile
+from tb_tpu_profile.web.xprof import pod_viewer
 from tests.formats import samples
 from tests.support.shared import CORPUS, needs_corpus
 from tests.support.tpu_program import WEIGHT, WEIGHT_BYTES, Op
@@ -227,3 +230,13 @@ def test_real_profiles():
     assert not old["stragglers"]
     (psum,) = open_run(CORPUS / "tpu-v6e-xprof-inference").view("pod")["collectives"]
     assert (psum["bytes"], psum["group_count"], psum["group_size"]) == (5 << 30, 4, 2)
+
+
+def test_xprofs_pod_viewer(tmp_path):
+    profile = open_profile(Training(hosts=2, late_hosts={1: 1}).save(tmp_path))
+    first, second, *_ = to_plain(pod_viewer.answer(profile, {}))["podStatsSequence"]["podStatsMap"]
+    assert list(first["podStatsPerCore"]) == ["0", "1"]
+    core = second["podStatsPerCore"]["1001"]
+    assert (core["hostName"], core["stepNum"]) == ("worker-1", 101)
+    assert core["totalDurationUs"] == pytest.approx(sum(core["stepBreakdownUs"].values()))
+    assert core["stepBreakdownUs"]["3"] == pytest.approx(200, 0.05)
