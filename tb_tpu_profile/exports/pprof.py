@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from tb_tpu_profile import protos
 from tb_tpu_profile.analyses.compare.summaries import program_names
+from tb_tpu_profile.analyses.grouping import Groups
 from tb_tpu_profile.analyses.ops import tables
-from tb_tpu_profile.analyses.ops.grouping import Groups
 from tb_tpu_profile.analyses.ops.totals import totals
 from tb_tpu_profile.model.columns import Ints
 from tb_tpu_profile.model.errors import UnavailableError

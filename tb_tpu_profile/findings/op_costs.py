@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups, floats
 from tb_tpu_profile.analyses.ops import from_hlo, names
-from tb_tpu_profile.analyses.ops.grouping import Groups, floats
 from tb_tpu_profile.analyses.ops.peaks import peaks
 from tb_tpu_profile.analyses.ops.tables import hardware_of, labelled_ops, timed_ops
 from tb_tpu_profile.analyses.ops.totals import totals

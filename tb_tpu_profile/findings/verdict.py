@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.ops.grouping import Groups
+from tb_tpu_profile.analyses.grouping import Groups
 from tb_tpu_profile.analyses.ops.tables import hardware_of
 from tb_tpu_profile.analyses.steps.statistics import StepTime, step_time
 from tb_tpu_profile.findings.op_costs import op_costs

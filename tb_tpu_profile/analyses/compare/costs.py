@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.compare.summaries import REDUCTIONS, STEP_OPS, program_names, step_ops
+from tb_tpu_profile.analyses.grouping import Groups, floats, merge, ratio, with_columns
 from tb_tpu_profile.analyses.ops import from_hlo, tables
-from tb_tpu_profile.analyses.ops.grouping import Groups, floats, merge, ratio, with_columns
 from tb_tpu_profile.analyses.ops.handoffs import handoff_times
 from tb_tpu_profile.analyses.ops.totals import totals
 from tb_tpu_profile.analyses.overview.summaries import busiest

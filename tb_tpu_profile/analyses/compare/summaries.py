@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.ops.grouping import Groups, Reduction
+from tb_tpu_profile.analyses.grouping import Groups, Reduction
 from tb_tpu_profile.analyses.ops.names import Texts
 from tb_tpu_profile.analyses.ops.op_events import op_events
 from tb_tpu_profile.analyses.ops.op_times import add_runs, new_sums

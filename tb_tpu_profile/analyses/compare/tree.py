@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.ops.grouping import Groups
+from tb_tpu_profile.analyses.grouping import Groups
 from tb_tpu_profile.analyses.ops.names import model_scopes
 from tb_tpu_profile.model.units import counted
 

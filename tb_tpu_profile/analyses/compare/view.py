@@ -13,7 +13,7 @@ from tb_tpu_profile.analyses.compare.memory import peak_changes
 from tb_tpu_profile.analyses.compare.step_change import part_changes, step_change
 from tb_tpu_profile.analyses.compare.summaries import program_names
 from tb_tpu_profile.analyses.compare.tree import NO_SCOPE, differential_tree
-from tb_tpu_profile.analyses.ops.grouping import Groups, floats, ratio, with_columns
+from tb_tpu_profile.analyses.grouping import Groups, floats, ratio, with_columns
 from tb_tpu_profile.model.columns import Floats, Mask, take_or_null, to_numpy
 from tb_tpu_profile.model.profile import Profile
 

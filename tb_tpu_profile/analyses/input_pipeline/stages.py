@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups, merge, with_columns
 from tb_tpu_profile.analyses.input_pipeline.summaries import (
     CATEGORIES,
     KEYS,
@@ -13,7 +14,6 @@ from tb_tpu_profile.analyses.input_pipeline.summaries import (
     dataset_parents,
     input_ops,
 )
-from tb_tpu_profile.analyses.ops.grouping import Groups, merge, with_columns
 from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.model.schemas.reported import reported
 from tb_tpu_profile.model.schemas.steps import INPUT_OPS

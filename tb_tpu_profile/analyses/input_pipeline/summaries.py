@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups, Reduction, sum_by
 from tb_tpu_profile.analyses.ops import names
-from tb_tpu_profile.analyses.ops.grouping import Groups, Reduction, sum_by
 from tb_tpu_profile.analyses.steps.activities import OWN_LOADER, thread_rows
 from tb_tpu_profile.model.columns import Ints, Mask, make_table, take_or_null, to_numpy
 from tb_tpu_profile.model.nesting import Nesting

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.ops import names
-from tb_tpu_profile.analyses.ops.grouping import (
+from tb_tpu_profile.analyses.grouping import (
     Groups,
     column_sum,
     floats,
@@ -16,6 +15,7 @@ from tb_tpu_profile.analyses.ops.grouping import (
     ratio,
     with_columns,
 )
+from tb_tpu_profile.analyses.ops import names
 from tb_tpu_profile.analyses.ops.handoffs import handoff_times
 from tb_tpu_profile.analyses.ops.peaks import Peaks, peaks
 from tb_tpu_profile.analyses.ops.tables import hardware_of, ops_table

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups, column_sum, floats, ratio, with_columns
 from tb_tpu_profile.analyses.ops import host_ops, notes
-from tb_tpu_profile.analyses.ops.grouping import Groups, column_sum, floats, ratio, with_columns
 from tb_tpu_profile.analyses.ops.ledger import containing, leading
 from tb_tpu_profile.analyses.ops.tables import framework_ops_table, timed_ops, unattributed_table
 from tb_tpu_profile.analyses.ops.totals import totals

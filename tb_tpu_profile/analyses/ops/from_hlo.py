@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import with_columns
 from tb_tpu_profile.analyses.ops import names
-from tb_tpu_profile.analyses.ops.grouping import with_columns
 from tb_tpu_profile.model.columns import to_numpy
 from tb_tpu_profile.model.errors import ProfileError
 from tb_tpu_profile.model.profile import Profile, remembered

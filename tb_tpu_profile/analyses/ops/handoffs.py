@@ -7,7 +7,7 @@ nothing but an "end:" marker, so without this a large matrix product would look 
 import numpy as np
 import pyarrow as pa
 
-from tb_tpu_profile.analyses.ops.grouping import Groups, sum_by
+from tb_tpu_profile.analyses.grouping import Groups, sum_by
 from tb_tpu_profile.analyses.ops.op_events import OpEvents, op_events
 from tb_tpu_profile.model.columns import Ints, make_table
 from tb_tpu_profile.model.profile import Host, summary

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups, Reduction, sum_by
 from tb_tpu_profile.analyses.ops import names
 from tb_tpu_profile.analyses.ops.eager import ran_eagerly
-from tb_tpu_profile.analyses.ops.grouping import Groups, Reduction, sum_by
 from tb_tpu_profile.model.columns import Ints, make_table, to_numpy
 from tb_tpu_profile.model.nesting import Nesting
 from tb_tpu_profile.model.profile import Host, remembered, summary

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups, Reduction, sum_by
 from tb_tpu_profile.analyses.ops import names
-from tb_tpu_profile.analyses.ops.grouping import Groups, Reduction, sum_by
 from tb_tpu_profile.analyses.ops.op_events import framework_op_of_kinds, op_events
 from tb_tpu_profile.model.columns import Mask, make_table, to_numpy
 from tb_tpu_profile.model.profile import Host, summary

@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.ops.grouping import column_sum, floats, ratio, with_columns
+from tb_tpu_profile.analyses.grouping import column_sum, floats, ratio, with_columns
 from tb_tpu_profile.analyses.ops.kernel_times import kernel_times
 from tb_tpu_profile.analyses.ops.ledger import containing, leading
 from tb_tpu_profile.analyses.ops.tables import hardware_of, kernels_table

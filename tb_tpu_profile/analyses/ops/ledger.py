@@ -7,9 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.ops import names
-from tb_tpu_profile.analyses.ops.efficiency import rated, rated_ops, with_rates
-from tb_tpu_profile.analyses.ops.grouping import (
+from tb_tpu_profile.analyses.grouping import (
     Groups,
     Reduction,
     column_sum,
@@ -17,6 +15,8 @@ from tb_tpu_profile.analyses.ops.grouping import (
     ratio,
     with_columns,
 )
+from tb_tpu_profile.analyses.ops import names
+from tb_tpu_profile.analyses.ops.efficiency import rated, rated_ops, with_rates
 from tb_tpu_profile.analyses.ops.peaks import Peaks
 from tb_tpu_profile.analyses.ops.tables import timed_ops, unattributed_table
 from tb_tpu_profile.analyses.ops.totals import totals

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.ops.grouping import Groups
+from tb_tpu_profile.analyses.grouping import Groups
 from tb_tpu_profile.model.columns import Mask, to_numpy
 
 Texts: TypeAlias = pa.Array | pa.ChunkedArray

@@ -5,10 +5,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import column_sum
 from tb_tpu_profile.analyses.ops import host_ops
 from tb_tpu_profile.analyses.ops.efficiency import utilization
 from tb_tpu_profile.analyses.ops.from_hlo import readable_module
-from tb_tpu_profile.analyses.ops.grouping import column_sum
 from tb_tpu_profile.analyses.ops.ledger import Ledger
 from tb_tpu_profile.analyses.ops.op_events import COMMAND_BUFFERS
 from tb_tpu_profile.analyses.ops.peaks import CHIPS

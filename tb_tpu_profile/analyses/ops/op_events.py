@@ -13,8 +13,8 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups
 from tb_tpu_profile.analyses.ops import names
-from tb_tpu_profile.analyses.ops.grouping import Groups
 from tb_tpu_profile.model.columns import Ints, Mask, Rows, take_or_null, to_numpy
 from tb_tpu_profile.model.nesting import Nesting
 from tb_tpu_profile.model.profile import Host, remembered

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups, floats, with_columns
 from tb_tpu_profile.analyses.ops import names, notes
-from tb_tpu_profile.analyses.ops.grouping import Groups, floats, with_columns
 from tb_tpu_profile.analyses.ops.ledger import FIGURES, Ledger, ledger
 from tb_tpu_profile.analyses.ops.peaks import peaks
 from tb_tpu_profile.model.columns import Ints, Mask, to_numpy

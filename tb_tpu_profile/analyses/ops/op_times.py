@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups, Reduction, with_columns
 from tb_tpu_profile.analyses.ops import names
 from tb_tpu_profile.analyses.ops.eager import launched_eagerly
-from tb_tpu_profile.analyses.ops.grouping import Groups, Reduction, with_columns
 from tb_tpu_profile.analyses.ops.op_events import (
     OpEvents,
     Runs,

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.ops.grouping import Groups
+from tb_tpu_profile.analyses.grouping import Groups
 from tb_tpu_profile.analyses.ops.op_events import OpEvents, op_events
 from tb_tpu_profile.analyses.ops.op_times import REDUCTIONS, add_runs, measured, new_sums
 from tb_tpu_profile.analyses.steps.summaries import steps

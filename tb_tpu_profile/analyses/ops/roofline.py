@@ -5,8 +5,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups
 from tb_tpu_profile.analyses.ops import notes
-from tb_tpu_profile.analyses.ops.grouping import Groups
 from tb_tpu_profile.analyses.ops.ledger import ledger
 from tb_tpu_profile.analyses.ops.peaks import peaks
 from tb_tpu_profile.analyses.ops.tables import hardware_of, timed_ops

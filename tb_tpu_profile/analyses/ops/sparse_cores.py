@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from tb_tpu_profile.analyses.ops.grouping import Groups, with_columns
+from tb_tpu_profile.analyses.grouping import Groups, with_columns
 from tb_tpu_profile.analyses.ops.op_events import (
     OpEvents,
     Runs,

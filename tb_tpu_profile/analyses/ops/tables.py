@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups, Reduction, merge, with_columns
 from tb_tpu_profile.analyses.ops import from_hlo, host_ops, kernel_times, names
-from tb_tpu_profile.analyses.ops.grouping import Groups, Reduction, merge, with_columns
 from tb_tpu_profile.analyses.ops.op_times import KEY, REDUCTIONS, op_times
 from tb_tpu_profile.analyses.ops.sparse_cores import sparse_core_op_times
 from tb_tpu_profile.model.columns import make_table, to_numpy

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from tb_tpu_profile.analyses.ops.grouping import Groups, column_sum
+from tb_tpu_profile.analyses.grouping import Groups, column_sum
 from tb_tpu_profile.analyses.ops.op_events import (
     OpEvents,
     device_spans,

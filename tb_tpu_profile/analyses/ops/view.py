@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups, with_columns
 from tb_tpu_profile.analyses.ops import names, notes
 from tb_tpu_profile.analyses.ops.details import op_details
-from tb_tpu_profile.analyses.ops.grouping import Groups, with_columns
 from tb_tpu_profile.analyses.ops.ledger import FIGURES, Ledger, check_limit, containing, ledger
 from tb_tpu_profile.analyses.ops.peaks import peaks
 from tb_tpu_profile.analyses.ops.tables import sparse_core_ops_table

@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.ops.grouping import column_sum
+from tb_tpu_profile.analyses.grouping import column_sum
 from tb_tpu_profile.analyses.ops.tables import hardware_of
 from tb_tpu_profile.analyses.steps.summaries import devices
 from tb_tpu_profile.model.profile import Profile, remembered

@@ -6,7 +6,7 @@ from typing import Literal
 
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.ops.grouping import column_sum
+from tb_tpu_profile.analyses.grouping import column_sum
 from tb_tpu_profile.analyses.ops.tables import hardware_of
 from tb_tpu_profile.analyses.ops.totals import module_times
 from tb_tpu_profile.analyses.overview.hardware import devices_table, main_devices

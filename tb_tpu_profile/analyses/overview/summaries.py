@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from tb_tpu_profile.analyses.ops.grouping import Groups
+from tb_tpu_profile.analyses.grouping import Groups
 from tb_tpu_profile.analyses.steps.activities import thread_rows
 from tb_tpu_profile.model.columns import make_table, table_of_rows
 from tb_tpu_profile.model.profile import Host, summary

@@ -5,8 +5,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups, column_sum
 from tb_tpu_profile.analyses.ops import names, tables
-from tb_tpu_profile.analyses.ops.grouping import Groups, column_sum
 from tb_tpu_profile.analyses.ops.totals import totals
 from tb_tpu_profile.analyses.overview.summaries import busiest
 from tb_tpu_profile.model.profile import Profile

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tb_tpu_profile.analyses.grouping import floats
 from tb_tpu_profile.analyses.ops.from_hlo import instruction_of
-from tb_tpu_profile.analyses.ops.grouping import floats
 from tb_tpu_profile.analyses.pod import old_files
 from tb_tpu_profile.analyses.pod.grid import Pod, recorded_pod
 from tb_tpu_profile.analyses.pod.host_tables import collective_ops, core_steps

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tb_tpu_profile.analyses.ops.grouping import Groups, floats
+from tb_tpu_profile.analyses.grouping import Groups, floats
 from tb_tpu_profile.analyses.pod.host_tables import core_steps
 from tb_tpu_profile.analyses.pod.matching import HostSteps, Matching, match
 from tb_tpu_profile.analyses.pod.sequences import mean_known, median_known

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups
 from tb_tpu_profile.analyses.intervals import Intervals, containing, spans_of, time_by_class
-from tb_tpu_profile.analyses.ops.grouping import Groups
 from tb_tpu_profile.analyses.ops.op_events import op_events
 from tb_tpu_profile.analyses.pod.sequences import latest_before, nth_of
 from tb_tpu_profile.analyses.steps.activities import (
@@ -19,7 +19,7 @@ from tb_tpu_profile.analyses.steps.activities import (
 )
 from tb_tpu_profile.analyses.steps.merging import of_main_devices
 from tb_tpu_profile.analyses.steps.summaries import steps
-from tb_tpu_profile.model.columns import Ints, make_table, to_numpy
+from tb_tpu_profile.model.columns import Ints, make_table, take_or_null, to_numpy
 from tb_tpu_profile.model.profile import Host, remembered, summary
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.schemas.pod import COLLECTIVE_OPS, COLLECTIVE_RUNS, CORE_STEPS
@@ -159,7 +159,7 @@ def _collectives(host: Host) -> _Collectives | None:
     }
     done = np.full(len(ops) + 1, -1)
     done[started_by] = np.arange(len(ops))
-    dones = ops.take(pa.array(done[:-1], mask=done[:-1] < 0))
+    dones = take_or_null(ops, done[:-1])
     described = {name: ops[name] for name in ops.column_names}
     described |= {"done": dones["name"], "done_text": dones["text"]}
     tables = make_table(COLLECTIVE_OPS, described), make_table(COLLECTIVE_RUNS, runs)
@@ -175,7 +175,7 @@ def _identify(host: Host, recording: Recording, rows: Ints) -> tuple[Ints, pa.Ta
     name, module = kinds["name"], pa.nulls(len(kinds), pa.string())
     if events is not None:
         of_op = known[distinct.first]
-        named = events.ops.take(pa.array(of_op, mask=of_op < 0))
+        named = take_or_null(events.ops, of_op)
         name = pc.if_else(named["attributed"].fill_null(False), named["name"], name)
         module = named["module"]
     same = Groups(module, name)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tb_tpu_profile.analyses.ops.grouping import floats
+from tb_tpu_profile.analyses.grouping import floats
 from tb_tpu_profile.analyses.pod.sequences import mean_known, median_known
 from tb_tpu_profile.model.columns import Floats, Ints, Mask, to_numpy
 

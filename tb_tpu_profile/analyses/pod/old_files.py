@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.ops.grouping import Groups, floats
+from tb_tpu_profile.analyses.grouping import Groups, floats
 from tb_tpu_profile.analyses.pod.grid import Cores, Grid, cores_from
 from tb_tpu_profile.analyses.pod.matching import BY_NUMBER
 from tb_tpu_profile.model.columns import Floats, to_numpy

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from google.protobuf.message import DecodeError
 
-from tb_tpu_profile.analyses.ops.grouping import Groups, Reduction, merge
+from tb_tpu_profile.analyses.grouping import Groups, Reduction, merge
 from tb_tpu_profile.analyses.ops.op_events import enclosing, modules_track, op_events
 from tb_tpu_profile.analyses.pod.sequences import latest_before
 from tb_tpu_profile.model.columns import table_of_rows, to_numpy

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.ops.grouping import floats
+from tb_tpu_profile.analyses.grouping import floats
 from tb_tpu_profile.analyses.pod.host_tables import collective_ops, collective_runs, core_steps
 from tb_tpu_profile.model.columns import Floats, Ints, Mask, to_numpy
 from tb_tpu_profile.model.profile import Host

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.analyses.ops.grouping import Groups, floats, with_columns
+from tb_tpu_profile.analyses.grouping import Groups, floats, with_columns
 from tb_tpu_profile.analyses.pod.matching import HostSteps, match
 from tb_tpu_profile.analyses.steps.summaries import steps
 from tb_tpu_profile.model.columns import Ints, make_table, to_numpy

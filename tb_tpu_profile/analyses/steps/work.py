@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups, sum_by
 from tb_tpu_profile.analyses.intervals import Intervals, containing, hulls, spans_of, time_by_class
-from tb_tpu_profile.analyses.ops.grouping import Groups, sum_by
 from tb_tpu_profile.analyses.ops.op_events import Runs, device_spans
 from tb_tpu_profile.analyses.steps.activities import (
     COLLECTIVE_KERNEL,

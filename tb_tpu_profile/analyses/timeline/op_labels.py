@@ -7,8 +7,8 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups
 from tb_tpu_profile.analyses.ops import names
-from tb_tpu_profile.analyses.ops.grouping import Groups
 from tb_tpu_profile.analyses.ops.op_events import OpEvents, framework_op_of_kinds
 from tb_tpu_profile.model import limits
 from tb_tpu_profile.model.columns import to_numpy

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from tb_tpu_profile.analyses.grouping import floats
 from tb_tpu_profile.analyses.ops import names
 from tb_tpu_profile.analyses.ops.efficiency import rated, rated_ops
-from tb_tpu_profile.analyses.ops.grouping import floats
 from tb_tpu_profile.analyses.ops.peaks import peaks
 from tb_tpu_profile.analyses.ops.tables import hardware_of
 from tb_tpu_profile.findings import thresholds

@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import Groups
 from tb_tpu_profile.analyses.input_pipeline.stages import input_ops_table
-from tb_tpu_profile.analyses.ops.grouping import Groups
 from tb_tpu_profile.analyses.ops.tables import hardware_of
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.schemas.reported import stated

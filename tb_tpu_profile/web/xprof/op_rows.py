@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import floats, ratio, with_columns
 from tb_tpu_profile.analyses.ops import from_hlo
-from tb_tpu_profile.analyses.ops.grouping import floats, ratio, with_columns
 from tb_tpu_profile.analyses.ops.op_times import COSTS
 from tb_tpu_profile.analyses.ops.peaks import (
     ON_CHIP,

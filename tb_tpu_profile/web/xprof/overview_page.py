@@ -6,8 +6,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.analyses.grouping import column_sum
 from tb_tpu_profile.analyses.ops import host_ops, names
-from tb_tpu_profile.analyses.ops.grouping import column_sum
 from tb_tpu_profile.analyses.ops.kernel_times import could_use_tensor_cores
 from tb_tpu_profile.analyses.ops.tables import framework_ops_table, hardware_of, labelled_ops
 from tb_tpu_profile.analyses.ops.totals import totals
