@@ -86,7 +86,7 @@ extensions = [
     Extension(
         f"tb_tpu_profile.native.{source.stem}",
         [source.as_posix()],
-        extra_compile_args=[] if sysconfig.get_platform().startswith("win") else ["-O2", "-g0"],
+        extra_compile_args=[] if sysconfig.get_platform().startswith("win") else ["-O3", "-g0"],
     )
     for source in sorted(Path("tb_tpu_profile/native").glob("*.pyx"))
 ]

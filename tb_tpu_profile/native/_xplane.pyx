@@ -9,7 +9,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy, memset
 
 from .growable cimport Growable, append, contents
-from .wire_format cimport DELIMITED, VARINT, Field, read_field
+from .wire_format cimport DELIMITED, VARINT, Field, read_field, read_varint
 
 cdef enum:
     LINE_EVENT = 4
@@ -18,6 +18,7 @@ cdef enum:
     EVENT_DURATION = 3
     EVENT_STAT = 4
     EVENT_OCCURRENCES = 5
+    STAT_TAG = 0x22  # field 4, delimited
     STAT_ID = 1
     STAT_UINT64 = 3
     STAT_INT64 = 4
@@ -25,6 +26,7 @@ cdef enum:
 cdef enum:
     IGNORED = -1
     C_DESCRIBES = -2
+    MALFORMED = -3
     MOST_COLUMNS = 32
     DIRECT_IDS = 4096  # ids below this are looked up by index
     C_OFFSET_BITS = 36
@@ -111,6 +113,11 @@ cdef class Keys:
             self.resize(4 * (self.mask + 1))
         return self.count - 1
 
+    cdef inline bint begins(self, int32_t key, Growable* start) noexcept nogil:
+        """Whether a key that is at least as long as `start` begins with it."""
+        cdef int64_t offset = (<int64_t*>self.offsets.data)[key]
+        return memcmp(self.text.data + offset, start.data, start.size) == 0
+
     def absorb(self, Keys other, int32_t[::1] kinds, int32_t first):
         if other is self:
             raise ValueError("cannot absorb itself")
@@ -192,8 +199,50 @@ cdef struct Event:
     uint64_t metadata_id
     int64_t offset
     int64_t duration
-    uint32_t columns  # a bit for each of `values` that is set
+    uint32_t seen  # a bit for each of `values` that is set
+    int stat_count
+    int[MOST_COLUMNS] columns  # those bits, as a list
     int64_t[MOST_COLUMNS] values
+
+
+cdef inline void set_stat(Event* event, int column, uint64_t value) noexcept nogil:
+    if not event.seen >> column & 1:
+        event.seen |= 1U << column
+        event.columns[event.stat_count] = column
+        event.stat_count += 1
+    event.values[column] = <int64_t>value
+
+
+cdef inline int read_stat(
+    const uint8_t* at, const uint8_t* end, StatUses uses, Event* event
+) noexcept nogil:
+    """Returns the stat's use, or MALFORMED. An integer's value goes into the event."""
+    cdef Field field
+    cdef uint64_t value = 0
+    cdef bint is_integer = False
+    cdef int use = uses.direct[0]
+    # Nearly every stat is a one-byte id and then its value, which is worth a short cut.
+    if end - at > 2 and at[0] == STAT_ID << 3 and at[1] < 0x80:
+        use = uses.direct[at[1]]
+        if use < 0:
+            return use
+        if at[2] == STAT_INT64 << 3 or at[2] == STAT_UINT64 << 3:
+            is_integer = read_varint(at + 3, end, &value) == end
+            if is_integer:
+                at = end
+    while at < end:
+        at = read_field(at, end, &field)
+        if at == NULL:
+            return MALFORMED
+        if field.number == STAT_ID:
+            use = uses.of(field.value)
+            if use < 0:
+                return use
+        elif field.number == STAT_INT64 or field.number == STAT_UINT64:
+            value, is_integer = field.value, field.wire == VARINT
+    if use >= 0 and is_integer:
+        set_stat(event, use, value)
+    return use
 
 
 cdef inline int read_event(
@@ -201,17 +250,24 @@ cdef inline int read_event(
 ) except -1 nogil:
     """Returns whether the event is well formed. Adds the stats that describe it to `key`."""
     cdef const uint8_t* after
-    cdef const uint8_t* inner
-    cdef Field field, part
-    cdef uint64_t value = 0
-    cdef bint is_integer
+    cdef const uint8_t* describing = at  # neighbours are copied together, from here to `at`
+    cdef Field field
     cdef int use
-    event.metadata_id = event.offset = event.duration = event.columns = 0
+    event.metadata_id = event.offset = event.duration = event.seen = event.stat_count = 0
     while at < end:
-        after = read_field(at, end, &field)
-        if after == NULL:
-            return False
-        if field.wire == VARINT:
+        if at[0] == STAT_TAG and end - at > 1 and at[1] < min(end - at - 1, 0x80):
+            field.number, field.wire, field.value = EVENT_STAT, DELIMITED, at[1]
+            after = at + 2 + at[1]
+        else:
+            after = read_field(at, end, &field)
+            if after == NULL:
+                return False
+        use = IGNORED
+        if field.wire == DELIMITED and field.number == EVENT_STAT:
+            use = read_stat(after - field.value, after, uses, event)
+            if use == MALFORMED:
+                return False
+        elif field.wire == VARINT:
             if field.number == EVENT_METADATA_ID:
                 event.metadata_id = field.value
             elif field.number == EVENT_OFFSET:
@@ -219,28 +275,14 @@ cdef inline int read_event(
             elif field.number == EVENT_DURATION:
                 event.duration = <int64_t>field.value
             elif field.number == EVENT_OCCURRENCES:
-                event.columns |= 1U << uses.occurrences_column
-                event.values[uses.occurrences_column] = <int64_t>field.value
-        elif field.wire == DELIMITED and field.number == EVENT_STAT:
-            inner = after - field.value
-            is_integer = False
-            use = uses.direct[0]
-            while inner < after:
-                inner = read_field(inner, after, &part)
-                if inner == NULL:
-                    return False
-                if part.number == STAT_ID:
-                    use = uses.of(part.value)
-                    if use < 0:
-                        break
-                elif part.number == STAT_INT64 or part.number == STAT_UINT64:
-                    value, is_integer = part.value, part.wire == VARINT
-            if use == C_DESCRIBES:
-                append(key, at, after - at)
-            elif use >= 0 and is_integer:
-                event.columns |= 1U << use
-                event.values[use] = <int64_t>value
+                set_stat(event, uses.occurrences_column, field.value)
+        if use != C_DESCRIBES:
+            if describing < at:
+                append(key, describing, at - describing)
+            describing = after
         at = after
+    if describing < at:
+        append(key, describing, at - describing)
     return True
 
 
@@ -256,6 +298,24 @@ cdef inline int32_t kind_of(Keys keys, uint64_t metadata_id, Growable* key) exce
     field[size] = <uint8_t>metadata_id
     append(key, field, size + 1)
     return keys.number(key.data, key.size)
+
+
+cdef struct Latest:
+    int32_t kind
+    uint32_t key_size  # before the metadata id was added
+
+
+cdef inline int32_t kind_by_latest(
+    Keys keys, uint64_t metadata_id, Growable* key, Latest* by_id
+) except -1 nogil:
+    """An event is nearly always of the kind that its metadata id last had, which spares a hash."""
+    if metadata_id >= DIRECT_IDS:
+        return kind_of(keys, metadata_id, key)
+    cdef Latest* latest = &by_id[metadata_id]
+    if latest.key_size != key.size or (key.size and not keys.begins(latest.kind, key)):
+        latest.key_size = <uint32_t>key.size
+        latest.kind = kind_of(keys, metadata_id, key)
+    return latest.kind
 
 
 def scan(
@@ -283,12 +343,12 @@ def scan(
     cdef Event event
     cdef Growable key = Growable(NULL, 0, 0)
     cdef Growable[MOST_COLUMNS] stat_rows, stat_values
-    cdef int32_t[DIRECT_IDS] plain_kinds  # of events that no stat describes, by metadata id
+    cdef Latest[DIRECT_IDS] latest
     cdef int32_t run_row
-    cdef int column
+    cdef int column, place
     memset(stat_rows, 0, sizeof(stat_rows))
     memset(stat_values, 0, sizeof(stat_values))
-    memset(plain_kinds, -1, sizeof(plain_kinds))
+    memset(latest, -1, sizeof(latest))
     try:
         with nogil:
             while at < end and row < count:
@@ -307,12 +367,7 @@ def scan(
                     kind[row] = -1
                     row += 1
                     continue
-                if key.size or event.metadata_id >= DIRECT_IDS:
-                    kind[row] = kind_of(keys, event.metadata_id, &key)
-                else:
-                    if plain_kinds[event.metadata_id] < 0:
-                        plain_kinds[event.metadata_id] = kind_of(keys, event.metadata_id, &key)
-                    kind[row] = plain_kinds[event.metadata_id]
+                kind[row] = kind_by_latest(keys, event.metadata_id, &key, latest)
                 negative += event.duration < 0
                 start[row] = base_ps + event.offset
                 duration[row] = max(event.duration, 0)
@@ -320,13 +375,10 @@ def scan(
                     field.value << C_OFFSET_BITS | <uint64_t>(file_offset + (payload - base))
                 )
                 run_row = first_row + <int32_t>row
-                column = 0
-                while event.columns:
-                    if event.columns & 1:
-                        append(&stat_rows[column], &run_row, 4)
-                        append(&stat_values[column], &event.values[column], 8)
-                    event.columns >>= 1
-                    column += 1
+                for place in range(event.stat_count):
+                    column = event.columns[place]
+                    append(&stat_rows[column], &run_row, 4)
+                    append(&stat_values[column], &event.values[column], 8)
                 row += 1
             while row < count:  # the file changed since it was surveyed
                 kind[row] = -1

@@ -23,7 +23,9 @@ cdef inline const uint8_t* read_varint(
     if at < end and at[0] < 0x80:
         value[0] = at[0]
         return at + 1
-    while at < end and shift < 70:
+    if end - at > 10:
+        end = at + 10
+    while at < end:
         byte = at[0]
         at += 1
         result |= (byte & 0x7F) << shift
