@@ -14,7 +14,7 @@ test: install browsers lint
 	$(BIN)/pytest -n 2 --dist loadfile
 	sh scripts/check-packages.sh $(BIN)
 
-test-versions: node_modules/.package-lock.json browsers | $(BIN)/uv
+test-versions: install browsers
 	sh scripts/check-versions.sh $(RESOLUTION) $(PYTHON)
 
 lint: install

@@ -12,7 +12,8 @@ trap 'rm -rf "$work"' EXIT
 mkdir "$work/source"
 git ls-files -z --cached --others --exclude-standard | xargs -0 tar cf - | tar xf - -C "$work/source"
 ln -s "$PWD/node_modules" "$work/source/node_modules"
-ln -s "${TB_TPU_PROFILE_SAMPLES:-$PWD/../shared}" "$work/shared"
+TB_TPU_PROFILE_SAMPLES=$(PYTHONPATH=. .venv/bin/python -c "from tests.support.shared import SHARED; print(SHARED)")
+export TB_TPU_PROFILE_SAMPLES
 cd "$work/source"
 "$uv" venv --quiet --python "$python" .venv
 "$uv" pip compile --quiet --python .venv/bin/python --resolution "$resolution" --no-deps \
