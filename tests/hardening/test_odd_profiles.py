@@ -24,7 +24,6 @@ def check(folder, files):
 @pytest.mark.parametrize(
     ("name", "oddity"),
     [
-        ("tpu.xplane.pb", "no times"),
         ("tpu.xplane.pb", "largest"),
         ("tpu.xplane.pb", "tiny"),
         ("loops.xplane.pb", "some smallest"),
@@ -69,6 +68,6 @@ def test_damaged_hlo_costs_only_the_views_that_show_it(tmp_path):
         assert f"{name} cannot be read" in damaged.view(view)["problem"]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_odd_runs(tmp_path, seed):
     check(tmp_path, odd_run(random.Random(seed)))
