@@ -33,8 +33,12 @@ screenshots: install browsers
 
 install: .venv/.dev build
 
-build: .venv/.run
-	$(BIN)/python setup.py --quiet build_schemas build_bundle build_ext --inplace
+build: .venv/.run .venv/.native
+	$(BIN)/python setup.py --quiet build_schemas build_bundle
+
+.venv/.native: $(wildcard tb_tpu_profile/native/*.p[xy][dix]) | .venv/.run
+	$(BIN)/python setup.py --quiet build_ext --inplace
+	touch $@
 
 browsers:
 	@sh scripts/install-browsers.sh
@@ -53,7 +57,7 @@ node_modules/.package-lock.json: package-lock.json | tools
 .venv/.run: pyproject.toml node_modules/.package-lock.json | $(BIN)/uv
 	$(UV) --group build
 	$(UV) --no-build-isolation --editable ".[demo]"
-	touch $@
+	touch $@ .venv/.native
 
 .venv/.dev: .venv/.run
 	$(UV) -r pyproject.toml --all-extras --group dev
