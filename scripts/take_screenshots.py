@@ -1,4 +1,4 @@
-"""Takes the pictures in docs/images from the runs that ship with the package: `make screenshots`."""
+"""Takes the pictures in docs/images, of the runs that ship with the package."""
 
 from importlib import resources
 from pathlib import Path
