@@ -20,9 +20,7 @@ def walk(window: _Bytes) -> tuple[_Ints, int]:
     the next field starts: past the window if the last payload is, before its end if a header is
     cut off or malformed."""
 
-def explode(
-    data: _Bytes, starts: _Ints, lengths: _Ints, number: int
-) -> tuple[_Ints, _Ints, _Ints]:
+def explode(data: _Bytes, starts: _Ints, lengths: _Ints, number: int) -> tuple[_Ints, _Ints, _Ints]:
     """Message index, start and length of every occurrence of a repeated, delimited field."""
 
 def pick(
