@@ -10,7 +10,7 @@ from tb_tpu_profile import open_run
 
 FIRST_VIEWS = ("overview", "timeline")
 OTHER_VIEWS = tuple(view for view in XPROF_TOOLS if view not in FIRST_VIEWS)
-REPEATS = 5  # of ours; XProf runs once, since it takes so long
+REPEATS = 3  # of ours; XProf runs once, since it takes so long
 
 
 def _large_inputs() -> dict[str, Path]:

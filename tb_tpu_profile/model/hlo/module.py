@@ -253,12 +253,18 @@ class HloModule:
         named = self.computation(self.proto.entry_computation_name)
         return self.computation_by_id(self.proto.entry_computation_id) if named is None else named
 
-    def _index_by(self, field: str) -> dict[Any, tuple[Computation, int]]:
+    def _index_by(self, field: str, fused: bool = True) -> dict[Any, tuple[Computation, int]]:
         return {
             getattr(proto, field): (computation, position)
             for computation in self.computations
+            if fused or not computation.proto.is_fusion_computation
             for position, proto in enumerate(computation.proto.instructions)
         }
+
+    @cached_property
+    def _unfused_by_name(self) -> dict[str, tuple[Computation, int]]:
+        """Ops that ran are among these, which are a small part of a module."""
+        return self._index_by("name", fused=False)
 
     @cached_property
     def _by_name(self) -> dict[str, tuple[Computation, int]]:
@@ -273,7 +279,8 @@ class HloModule:
         return iter(self._by_name)
 
     def instruction(self, name: str) -> Instruction | None:
-        place = self._by_name.get(name.removeprefix("%"))
+        name = name.removeprefix("%")
+        place = self._unfused_by_name.get(name) or self._by_name.get(name)
         return None if place is None else place[0].at(place[1])
 
     def instruction_by_id(self, id: int) -> Instruction | None:
