@@ -1,5 +1,7 @@
 PYTHON ?= python3
 RESOLUTION ?= lowest-direct
+# Without bytecode, every test process compiles TensorFlow and JAX again.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tb_tpu_profile.api import first_screens
 from tb_tpu_profile.api.options import coerce_options
 from tb_tpu_profile.api.views import VIEWS, View
 from tb_tpu_profile.model.errors import UnavailableError, UsageError
@@ -44,6 +45,9 @@ def answer(
         raise UsageError(f"The view {view} has no part {part!r}.")
     coerced = coerce_options(function, {k: v for k, v in options.items() if k != "hosts"})
     profile = select_hosts(profile, options.get("hosts"))
+    is_first_screen = part is None and not coerced
+    if is_first_screen and (kept := first_screens.recall(profile, view)):
+        return kept
     try:
         if reason := why_unavailable(profile, view):
             return {"unavailable": reason}
@@ -52,6 +56,8 @@ def answer(
         return {"unavailable": str(error)}
     if view == "overview" and part is None and len(profile.hosts) == len(profile.all_hosts):
         headlines.remember(profile.files, result["step_time_ps"], result["verdict"])
+    if is_first_screen:
+        first_screens.remember(profile, view, result)
     return result
 
 

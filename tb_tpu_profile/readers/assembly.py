@@ -15,7 +15,12 @@ from tb_tpu_profile.model.errors import DamagedError
 from tb_tpu_profile.model.schemas import recorded
 from tb_tpu_profile.model.tracks import Role
 from tb_tpu_profile.native import _nesting
-from tb_tpu_profile.readers.impossible_times import possible_stats, shorten_to_fit
+from tb_tpu_profile.readers.impossible_times import (
+    HOUR_PS,
+    has_ops_or_steps,
+    possible_stats,
+    shorten_to_fit,
+)
 from tb_tpu_profile.readers.track_roles import classify_process, classify_track
 
 
@@ -83,7 +88,14 @@ def assemble_grouped(
     stats = possible_stats(stats, contents.notices)
     spans = events.start_ps, events.duration_ps, bounds
     unsorted, start_ps, end_ps = _nesting.check_order(*spans)
-    if shorten_to_fit(events.duration_ps, end_ps - start_ps, contents.notices):
+    tables = contents.tables
+    tables["tracks"] = _track_table(tracks, bounds)
+    tables["kinds"] = _with_short_names(make_table(recorded.KINDS, kinds), contents.notices)
+    if (
+        end_ps - start_ps >= HOUR_PS
+        and has_ops_or_steps(tables["tracks"], tables["kinds"])
+        and shorten_to_fit(events.duration_ps, contents.notices)
+    ):
         unsorted, start_ps, end_ps = _nesting.check_order(*spans)
     if unsorted.any():
         new_row = _sort_tracks(events, bounds, np.flatnonzero(unsorted))
@@ -92,10 +104,7 @@ def assemble_grouped(
 
     if len(events.kind):
         contents.facts.start_ps, contents.facts.end_ps = start_ps, end_ps
-    tables = contents.tables
-    tables["tracks"] = _track_table(tracks, bounds)
     tables["events"] = make_table(recorded.EVENTS, events._asdict())
-    tables["kinds"] = _with_short_names(make_table(recorded.KINDS, kinds), contents.notices)
     for name, (rows, values) in stats.items():
         if len(rows):
             stat = {"event": rows.astype(np.int32, copy=False), "value": values}

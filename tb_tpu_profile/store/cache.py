@@ -43,7 +43,7 @@ class _Index(msgspec.Struct):
 def code_version() -> str:
     """Changes with any edit or upgrade, so an index never outlives the code that wrote it."""
     found = []
-    for layer in ("model", "native", "readers", "analyses", "findings", "store"):
+    for layer in ("model", "native", "readers", "analyses", "findings", "store", "api"):
         for folder, subfolders, names in os.walk(Path(__file__).parents[1] / layer):
             subfolders[:] = [name for name in subfolders if name != "__pycache__"]
             for name in names:

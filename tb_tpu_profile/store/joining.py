@@ -4,6 +4,7 @@ Each host names its folder by its own clock, so one capture often ends up in sev
 """
 
 import itertools
+import re
 from collections import defaultdict
 
 from tb_tpu_profile.store import filesystems, grouping
@@ -12,6 +13,7 @@ from tb_tpu_profile.store.run_files import RunFiles
 SUFFIX = "~all-hosts"  # after the earliest folder's name; no such folder exists
 LONGEST_SECONDS = 60  # from the first folder to the last
 _LONGEST_GAP_SECONDS = 30
+_PORT = re.compile(r"_[1-9]\d{3,4}$")
 _JUST_AFTER_SECONDS = 0.001  # lists it ahead of its own parts
 
 
@@ -20,9 +22,14 @@ def joined_runs(runs: list[RunFiles]) -> list[RunFiles]:
     for run in runs:
         if run.host_files and run.path == run.folder and grouping.is_session_folder(run.path):
             parent, name = filesystems.split(run.path)
-            if grouping.session_time(name) is not None:
+            if grouping.session_time(name) is not None and not _was_fetched(run):
                 siblings[parent].append(run)
     return [join(group) for own in siblings.values() for group in captures(own) if len(group) > 1]
+
+
+def _was_fetched(run: RunFiles) -> bool:
+    """A capture client names hosts by address, and puts all of them in one folder itself."""
+    return _PORT.search(run.host_files[0].name) is not None
 
 
 def captures(siblings: list[RunFiles]) -> list[list[RunFiles]]:

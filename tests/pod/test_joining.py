@@ -51,3 +51,9 @@ def test_what_is_not_one_capture(tmp_path):
     assert joined(tmp_path) == {}
     with pytest.raises(ProfileError, match="does not exist"):
         open_run(tmp_path / "plugins" / "profile" / "2025_03_01_11_00_00~all-hosts")
+
+
+def test_two_captures_from_a_client_stay_apart(tmp_path):
+    for address, time in (("10.0.0.1_9012", "10_00_00"), ("10.0.0.2_9012", "10_00_05")):
+        SPACES["worker-0"].save(tmp_path, address, f"2025_03_01_{time}")
+    assert len(list_runs(tmp_path)) == 2

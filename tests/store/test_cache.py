@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from tb_tpu_profile import open_run
+from tb_tpu_profile.api import answers
 from tb_tpu_profile.model.contents import Contents
 from tb_tpu_profile.readers.xplane import reader
 from tb_tpu_profile.store import cache as cache_module
@@ -120,3 +121,15 @@ def test_hosts_over_the_memory_budget_are_unloaded_and_come_back(tmp_path, cache
     assert len(second.recording) == 3
     assert first.recording is not before
     assert first.recording.start_ps.tolist() == before.start_ps.tolist()
+
+
+def test_a_first_screen_is_kept_for_the_same_files_and_hosts_only(cache, tmp_path, monkeypatch):
+    for host, events in (("a", 3), ("b", 4)):
+        write(tmp_path / f"logs/{host}.xplane.pb", xplane_bytes(events))
+    first = open_run(tmp_path / "logs").view("timeline")
+    with monkeypatch.context() as patch:
+        patch.setattr(answers, "why_unavailable", lambda *_: pytest.fail("worked out again"))
+        assert open_run(tmp_path / "logs").view("timeline") == first
+    assert open_run(tmp_path / "logs").view("timeline", hosts=["b"])["event_count"] == 4
+    write(tmp_path / "logs/a.xplane.pb", xplane_bytes(5))
+    assert open_run(tmp_path / "logs").view("timeline")["event_count"] == 9

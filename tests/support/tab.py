@@ -102,7 +102,12 @@ class Tab:
     def state(self):
         """The keys in the address, once changes that are held back for a moment have arrived."""
         text = self.frame.evaluate(
-            "new Promise((done) => setTimeout(() => done(parent.location.hash), 200))"
+            # The timeline holds a change for 120 ms, and then the shell for 150. Timers fire in
+            # order, so this waits out both however busy the machine is.
+            """async () => {
+              for (const ms of [130, 160]) await new Promise((done) => setTimeout(done, ms));
+              return parent.location.hash;
+            }"""
         )
         pairs = urllib.parse.parse_qsl(text)
         return {k.removeprefix(PREFIX): v for k, v in pairs if k.startswith(PREFIX)}

@@ -166,7 +166,8 @@ def _loop(recording: Recording) -> Markers | None:
     start = recording.start_ps[rows]
     inside = (iteration > 0) | (start <= start[iteration == iteration.max()].min())
     done = recording.rows_of(recording.kinds_matching("^ExecutorDoneCallback$"))
-    if graph_run in recording.stat("id").at(done):
+    # The profiler may stop before the callback is recorded, but not before the loop's exit.
+    if graph_run in recording.stat("id").at(done) or not inside.all():
         inside &= iteration < iteration.max()  # that one only found the condition false
     if not inside.any():
         return None

@@ -13,7 +13,9 @@ from tb_tpu_profile.analyses.timeline.layers import (
     parse_tracks,
     shown_hosts,
 )
+from tb_tpu_profile.model import limits
 from tb_tpu_profile.model.columns import make_table
+from tb_tpu_profile.model.errors import UnavailableError
 from tb_tpu_profile.model.profile import Profile
 
 _SUMS = ("occurrences", "total_ps", "self_ps")
@@ -57,6 +59,9 @@ def _by_kind(lanes: LaneSet, start_ps: int, end_ps: int) -> pa.Table:
         recording.nesting.parent,
         len(recording.kinds),
     )
+    may_overflow = int(count.sum()) * (end_ps - start_ps) > limits.SUMMED_PS
+    if may_overflow and recording.duration_ps.sum(dtype=np.float64) > limits.SUMMED_PS:
+        raise UnavailableError("These slices add up to over 53 days. Select a shorter range.")
     seen = np.flatnonzero(count)
     columns = {
         "name": recording.kinds["name"].take(seen),
