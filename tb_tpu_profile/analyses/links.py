@@ -15,6 +15,7 @@ from tb_tpu_profile.native import _steps
 # A key with this many events on both sides is a placeholder, not an identity.
 CROWD = 64
 _DEVICE_RUN_ID_MASK = (1 << 27) - 1
+_PIECE = 1 << 18
 _MIXER = 0x5851F42D4C957F2D
 
 
@@ -34,8 +35,43 @@ def links(host: Host) -> Links:
     recording = host.recording
     if recording is None:
         return _NONE
-    flows = Links(to_numpy(recording.flows["source"]), to_numpy(recording.flows["target"]))
-    source, target = _joined(_contexts(recording), launches(host), flows)
+    return _each_once(_contexts(recording), launches(host), _stated(recording))
+
+
+def links_touching(host: Host, first: int, end: int) -> Links:
+    """Those of `links` with an end among these rows, without working out all the others."""
+    recording = host.recording
+    if recording is None:
+        return _NONE
+    stats = recording.stat("_p"), recording.stat("_c")
+    span = np.array([first, end], np.int32)
+    ids = np.unique(np.concatenate([v[slice(*np.searchsorted(rows, span))] for rows, v in stats]))
+    contexts = _produced_and_consumed(recording, *(_with_ids(stat, ids) for stat in stats))
+
+    def touching(found: Links) -> Links:
+        inside = [(first <= rows) & (rows < end) for rows in found]
+        return Links(*(rows[inside[0] | inside[1]] for rows in found))
+
+    return _each_once(*map(touching, (contexts, launches(host), _stated(recording))))
+
+
+def _with_ids(stat: Stat, ids: Ints) -> tuple[Rows, Ints]:
+    """`ids` ascend. In pieces, since a stat may be as long as the recording."""
+    found = [np.empty(0, np.int64)]
+    for start in range(0, len(stat.values) if len(ids) else 0, _PIECE):
+        values = stat.values[start : start + _PIECE]
+        near = np.flatnonzero((ids[0] <= values) & (values <= ids[-1]))
+        found.append(start + near[ids[np.searchsorted(ids, values[near])] == values[near]])
+    chosen = np.concatenate(found)
+    return stat.events[chosen], stat.values[chosen]
+
+
+def _stated(recording: Recording) -> Links:
+    return Links(to_numpy(recording.flows["source"]), to_numpy(recording.flows["target"]))
+
+
+def _each_once(*parts: Links) -> Links:
+    source, target = _joined(*parts)
     pairs = np.sort(source.astype(np.int64) << 32 | target)
     pairs = pairs[np.diff(pairs, prepend=-1) != 0]
     return Links((pairs >> 32).astype(np.int32), pairs.astype(np.int32))
@@ -149,10 +185,16 @@ def _of_kind(recording: Recording, column: str, rows: Rows) -> Ints:
 
 
 def _contexts(recording: Recording, consumers_on: list[Track] | None = None) -> Links:
-    producers, produced = recording.stat("_p")
-    consumers, consumed = (
+    consuming = (
         recording.stat("_c") if consumers_on is None else _stat_on(recording, "_c", consumers_on)
     )
+    return _produced_and_consumed(recording, recording.stat("_p"), consuming)
+
+
+def _produced_and_consumed(
+    recording: Recording, producing: tuple[Rows, Ints], consuming: tuple[Rows, Ints]
+) -> Links:
+    (producers, produced), (consumers, consumed) = producing, consuming
     if not len(producers) or not len(consumers):
         return _NONE
     return _matched(

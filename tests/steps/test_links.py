@@ -1,4 +1,7 @@
-from tb_tpu_profile.analyses.links import CROWD, launches, links, marked_causes
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tb_tpu_profile.analyses.links import CROWD, launches, links, links_touching, marked_causes
 from tb_tpu_profile.store.opening import open_profile
 from tests.support.xspace import Space
 
@@ -79,3 +82,17 @@ def test_links_in_a_circle_lead_nowhere(tmp_path):
     main.event("work a", 10, 5, _pt=1, _p=1, _ct=1, _c=2)
     main.event("work b", 20, 5, _pt=1, _p=2, _ct=1, _c=1)
     assert causes(opened(space, tmp_path), "^step", "^work") == {"work a": None, "work b": None}
+
+
+ids = st.dictionaries(st.sampled_from(["_p", "_c", "_pt", "_ct"]), st.integers(-1, 2))
+
+
+@given(st.lists(ids, min_size=1, max_size=12), st.integers(0, 12), st.integers(0, 4))
+def test_links_touching_some_rows_agree_with_all_links(tmp_path_factory, events, first, count):
+    space = Space()
+    line = space.plane("/host:CPU").line("main")
+    for start, stats in enumerate(events):
+        line.event("e", start, 1, **stats)
+    host, rows = opened(space, tmp_path_factory.mktemp("logs")), range(first, first + count)
+    expected = [(a, b) for a, b in zip(*links(host), strict=True) if a in rows or b in rows]
+    assert list(zip(*links_touching(host, rows.start, rows.stop), strict=True)) == expected

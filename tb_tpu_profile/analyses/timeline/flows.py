@@ -18,17 +18,17 @@ from tb_tpu_profile.model.profile import Profile
 MOST_ARROWS = 200
 
 
-def _edges(layer: Layer) -> tuple[Rows, Rows]:
-    from tb_tpu_profile.analyses.links import links
+def _edges(layer: Layer, touching: tuple[int, int] | None = None) -> tuple[Rows, Rows]:
+    from tb_tpu_profile.analyses.links import links, links_touching
 
     if layer.derived:
         return np.empty(0, np.int32), np.empty(0, np.int32)
-    found = links(layer.host)
+    found = links(layer.host) if touching is None else links_touching(layer.host, *touching)
     return found.source, found.target
 
 
-def _arrows(layer: Layer, edges: Ints) -> list[dict[str, Any]]:
-    ends = (spots(layer, rows[edges]) for rows in _edges(layer))
+def _arrows(layer: Layer, edges: tuple[Rows, Rows], chosen: Ints) -> list[dict[str, Any]]:
+    ends = (spots(layer, rows[chosen]) for rows in edges)
     return [{"source": source, "target": target} for source, target in zip(*ends, strict=True)]
 
 
@@ -38,20 +38,21 @@ def flows_of_event(layer: Layer, row: int, end_of_descendants: int) -> dict[str,
     An event that nothing leads to takes the arrows of the nearest event around it, so that an op
     leads back to the launch of its program.
     """
-    source, target = _edges(layer)
+    source, target = own = nearest = _edges(layer, (row, end_of_descendants))
     leaves = (source >= row) & (source < end_of_descendants)
     arrives = (target >= row) & (target < end_of_descendants)
     incoming = _nearest_first(np.flatnonzero((arrives & ~leaves) | (target == row)), target)
     outgoing = _nearest_first(np.flatnonzero((leaves & ~arrives) | (source == row)), source)
     around = row
-    while not len(incoming) and len(target):
+    while not len(incoming) and not layer.derived:
         around = event_around(layer.recording, around)
         if around < 0:
             break
-        incoming = np.flatnonzero(target == around)
+        nearest = _edges(layer, (around, around + 1))
+        incoming = np.flatnonzero(nearest[1] == around)
     return {
-        "incoming": _arrows(layer, incoming[: MOST_ARROWS // 2]),
-        "outgoing": _arrows(layer, outgoing[: MOST_ARROWS // 2]),
+        "incoming": _arrows(layer, nearest, incoming[: MOST_ARROWS // 2]),
+        "outgoing": _arrows(layer, own, outgoing[: MOST_ARROWS // 2]),
         "flow_count": len(incoming) + len(outgoing),
     }
 
@@ -72,5 +73,5 @@ def flows(
         found.append((layer, np.flatnonzero(leaves | arrives)))
     count = sum(len(edges) for _, edges in found)
     every = max(-(-count // MOST_ARROWS), 1)
-    arrows = [arrow for layer, edges in found for arrow in _arrows(layer, edges[::every])]
+    arrows = [a for layer, edges in found for a in _arrows(layer, _edges(layer), edges[::every])]
     return {"count": count, "arrows": arrows}
