@@ -18,8 +18,9 @@ _OWN_LOADER = (
 _REMEDIES = {
     "tf.data": "Give the slow stage `num_parallel_calls=tf.data.AUTOTUNE`, read files through"
     " `interleave`, `cache()` what fits in memory, and end with `prefetch(tf.data.AUTOTUNE)`.",
-    "Grain": "Raise `ReadOptions(num_threads=..., prefetch_buffer_size=...)`, and move costly"
-    " transforms to worker processes with `mp_prefetch`.",
+    "Grain": "Run the slow stage in parallel, ahead of the step. In Grain, raise"
+    " `ReadOptions(num_threads=..., prefetch_buffer_size=...)`, and move costly transforms to"
+    " worker processes with `mp_prefetch`.",
 }
 
 
