@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 
 from hypothesis import HealthCheck, settings
@@ -19,6 +20,8 @@ def pytest_configure(config):
     # Set before any fixture, so that no test or subprocess touches the user's own cache.
     cache = os.environ["TB_TPU_PROFILE_CACHE"] = tempfile.mkdtemp(prefix="tb-tpu-profile-cache-")
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    # A background job inherits an ignored Ctrl-C, and would pass that on to what the tests start.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # With a platform named, JAX does not look for a cloud metadata server.
     os.environ["JAX_PLATFORMS"] = "cpu"
     os.environ["NO_GCE_CHECK"] = "true"

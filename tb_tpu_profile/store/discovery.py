@@ -184,6 +184,8 @@ def _with_companions(run: RunFiles) -> RunFiles:
 
 
 def _without_attached_metrics(runs: list[RunFiles]) -> list[RunFiles]:
+    if not any(run.shared for run in runs):
+        return runs
     owners = {owner for run in runs if (owner := _owner(run))}
     owners |= {filesystems.join(owner, "train") for owner in owners}
     return [

@@ -77,7 +77,12 @@ def natural_order(name: str) -> tuple[tuple[int, str], ...]:
 
 def session_time(name: str) -> float | None:
     """Copying a folder changes its files' times but not its name."""
-    if match := _SESSION_TIME.search(name.rpartition("/")[2]):
+    return _time_in(name.rpartition("/")[2])
+
+
+@functools.lru_cache(maxsize=1 << 15)  # a listing asks twice about each run
+def _time_in(folder_name: str) -> float | None:
+    if match := _SESSION_TIME.search(folder_name):
         year, month, day, hour, minute, second = map(int, match.groups())
         with contextlib.suppress(ValueError, OverflowError, OSError):
             return datetime.datetime(year, month, day, hour, minute, second).timestamp()

@@ -71,8 +71,9 @@ def test_an_unknown_table_lists_the_known_ones(run):
 
 def test_ctrl_c_stops_a_query_before_its_timeout(run):
     profile = open_profile(run.path)
-    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    sql.query(profile, "SELECT 1")  # so that the signal does not land in an import
     with pytest.raises(KeyboardInterrupt):
+        threading.Timer(1, signal.raise_signal, [signal.SIGINT]).start()
         sql.query(profile, "SELECT sum(hash(range)) FROM range(10e14::bigint)", 20)
 
 
