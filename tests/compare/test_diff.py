@@ -8,6 +8,7 @@ import pytest
 from tb_tpu_profile import diff, open_run
 from tests.compare import layer_job
 from tests.support.hlo import MIB, Allocator
+from tests.support.peers import require
 from tests.support.shared import CORPUS, needs_corpus
 from tests.support.small_runs import trace_json_bytes, write
 from tests.support.tpu_program import elementwise, matmul
@@ -229,6 +230,7 @@ def test_a_name_beyond_those_kept_is_unknown_rather_than_zero(tmp_path):
 
 
 def test_a_slower_layer_comes_first_in_a_real_jax_job(tmp_path):
+    require("jax")
     result = diff(*layer_job.record(tmp_path))
     assert f"/{layer_job.SLOW_LAYER}/" in result["scopes"][0]["name"]
     assert f"/{layer_job.SLOW_LAYER}/" in result["ops"][0]["scope"]
