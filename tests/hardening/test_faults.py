@@ -117,18 +117,17 @@ def test_writes_that_really_fail_part_way(tmp_path, packed):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_kill_half_way_through_unpacking_leaves_nothing_that_is_trusted(tmp_path, monkeypatch):
-    file = write(tmp_path / "logs/h.xplane.pb.gz", gzip.compress(xplane_bytes(2000)))
+    file = write(tmp_path / "logs/h.xplane.pb.gz", gzip.compress(xplane_bytes(20_000)))
     dying = """
 import os
-import re
 from tb_tpu_profile.store import unpacking
 whole = unpacking.unpack
 def unpack(*arguments):
-    yield next(whole(*arguments))[:20_000]
+    yield next(whole(*arguments))[:200_000]  # more than a write buffer holds
     os.kill(os.getpid(), 9)
 unpacking.unpack, unpacking.unpack_head = unpack, lambda head: next(whole([head], len(head)))
 """
     assert in_subprocess(dying, file, tmp_path / "cache").returncode == -9
     assert any(entry.stat().st_size for entry in tmp_path.glob("cache/index/unfinished-*"))
     monkeypatch.setenv("TB_TPU_PROFILE_CACHE", str(tmp_path / "cache"))
-    assert event_count(open_run(file)) == 2000
+    assert event_count(open_run(file)) == 20_000
