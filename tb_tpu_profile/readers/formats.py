@@ -5,6 +5,7 @@ first `HEAD_BYTES` of the unpacked file. If it records events it also has
 `arguments(source, contents, rows) -> Table`, and if it locates HLO, `parse_module(data, name)`.
 """
 
+import functools
 import importlib
 import re
 from dataclasses import dataclass
@@ -70,6 +71,7 @@ _NAMES = re.compile(
 )
 
 
+@functools.lru_cache(maxsize=4096)  # the same names recur in every run
 def by_file_name(file_name: str) -> tuple[Format, str] | None:
     """The format that a name suggests, and the part of the name before its suffix."""
     match = _NAMES.search(file_name)

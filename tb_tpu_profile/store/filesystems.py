@@ -27,7 +27,7 @@ class Identity(NamedTuple):
 
 
 def is_remote(url: str) -> bool:
-    return _SCHEME.match(url) is not None
+    return "://" in url and _SCHEME.match(url) is not None
 
 
 def normalise(url: str | os.PathLike[str]) -> str:

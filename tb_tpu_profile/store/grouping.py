@@ -17,6 +17,7 @@ _SMDEBUG_TIMELINE = re.compile(r"\d{16,19}_.*timeline$")
 _FORMAT_ORDER = {format.name: place for place, format in enumerate(FORMATS)}
 
 
+@functools.lru_cache(maxsize=1 << 15)
 def is_session_folder(path: str) -> bool:
     return tuple(path.replace("\\", "/").rsplit("/", 3)[-3:-1]) == _PROFILE_FOLDER
 

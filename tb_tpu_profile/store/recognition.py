@@ -123,6 +123,7 @@ def _might_be_profile(name: str) -> bool:
     return name.endswith(_MIGHT_BE_PROFILE) and name != "saved_model.pb"
 
 
+@functools.lru_cache(maxsize=4096)
 def _why_ignored(name: str) -> str | None:
     if _XPROF_CACHE.fullmatch(name):
         return "It is one of XProf's cache files."
