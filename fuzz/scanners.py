@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 
-from tb_tpu_profile.native import _records, _trace_json, _wire, _xplane
+from tb_tpu_profile.native import _records, _trace_json, _viewport, _wire, _xplane
 
 _USES = _xplane.StatUses({1: 0, 2: _xplane.DESCRIBES, 3: 1, 4: _xplane.DESCRIBES, 5000: 2}, 3)
 
@@ -14,13 +14,35 @@ def _exact(data: bytes) -> memoryview:
     return np.frombuffer(data, np.uint8).copy().data
 
 
-def line(data: bytes) -> None:
-    window = _exact(data)
+def _scanned(window: memoryview) -> list[object]:
+    """Each event's times, describing stats and integer stats; None for one that is malformed."""
     used, count, _ = _xplane.survey(window)
     start, duration, locator = (np.empty(count, np.int64) for _ in range(3))
     kind = np.empty(count, np.int32)
-    keys, _, _ = _xplane.scan(window[:used], 0, 0, 0, _USES, start, duration, kind, locator)
-    _xplane.Keys().absorb(keys, kind, 0)
+    own, stats, _ = _xplane.scan(window[:used], 0, 0, 0, _USES, start, duration, kind, locator)
+    (keys := _xplane.Keys()).absorb(own, kind, 0)
+    text, firsts, sizes = keys.messages()
+    integers = {column: dict(zip(*stat, strict=True)) for column, stat in stats.items()}
+    return [
+        None
+        if number < 0
+        else (
+            (start[row], duration[row], text[firsts[number] :][: sizes[number]]),
+            {column: values[row] for column, values in integers.items() if row in values},
+        )
+        for row, number in enumerate(kind)
+    ]
+
+
+def line(data: bytes) -> None:
+    """An event must read the same after others, whose patterns the scanner reuses, as alone."""
+    window = _exact(data)
+    used, together = _xplane.survey(window)[0], _scanned(window)
+    numbers, starts, lengths = _wire.walk(window[:used])[0]
+    is_event = (numbers == 4) & (lengths >= 0)
+    for event, start, length in zip(together, starts[is_event], lengths[is_event], strict=True):
+        alone = b"\x22" + _viewport.varints(np.array([length])) + data[start : start + length]
+        assert [event] == _scanned(_exact(alone))
     _wire.walk(window)
     _, starts, lengths = _wire.explode(window, np.array([0]), np.array([len(data)]), 4)
     values, sizes, _ = _wire.pick(window, starts, lengths, (1, 4))

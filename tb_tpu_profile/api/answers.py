@@ -46,18 +46,18 @@ def answer(
     coerced = coerce_options(function, {k: v for k, v in options.items() if k != "hosts"})
     profile = select_hosts(profile, options.get("hosts"))
     is_first_screen = part is None and not coerced
-    if is_first_screen and (kept := first_screens.recall(profile, view)):
-        return kept
-    try:
-        if reason := why_unavailable(profile, view):
-            return {"unavailable": reason}
-        result: dict[str, Any] = function(profile, **coerced)
-    except UnavailableError as error:
-        return {"unavailable": str(error)}
+    result = first_screens.recall(profile, view) if is_first_screen else None
+    if result is None:
+        try:
+            if reason := why_unavailable(profile, view):
+                return {"unavailable": reason}
+            result = function(profile, **coerced)
+        except UnavailableError as error:
+            return {"unavailable": str(error)}
+        if is_first_screen:
+            result = first_screens.remember(profile, view, result)
     if view == "overview" and part is None and len(profile.hosts) == len(profile.all_hosts):
         headlines.remember(profile.files, result["step_time_ps"], result["verdict"])
-    if is_first_screen:
-        first_screens.remember(profile, view, result)
     return result
 
 

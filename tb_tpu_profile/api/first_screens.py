@@ -3,10 +3,8 @@
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 
 from tb_tpu_profile.api.plain import to_json
-from tb_tpu_profile.model.contents import Contents
 from tb_tpu_profile.store.profile import StoredProfile
 
 _LARGEST_BYTES = 2 << 20
@@ -17,12 +15,14 @@ def _key(profile: StoredProfile, view: str) -> str:
 
 
 def recall(profile: StoredProfile, view: str) -> dict[str, Any] | None:
-    kept = profile.cache.get(_key(profile, view))
-    return None if kept is None else msgspec.json.decode(kept.tables["answer"]["json"][0].as_py())
+    kept = profile.cache.get_bytes(_key(profile, view))
+    return None if kept is None else msgspec.json.decode(kept)
 
 
-def remember(profile: StoredProfile, view: str, result: dict[str, Any]) -> None:
-    if not profile.lasting or profile.read_so_far is not None or result.get("failed_checks"):
-        return
-    if len(text := to_json(result)) <= _LARGEST_BYTES:
-        profile.cache.put(_key(profile, view), Contents({"answer": pa.table({"json": [text]})}))
+def remember(profile: StoredProfile, view: str, result: dict[str, Any]) -> dict[str, Any]:
+    """Returns it as `recall` would: as plain data, so that its tables are expanded only once."""
+    text = to_json(result)
+    final = profile.lasting and profile.read_so_far is None and not result.get("failed_checks")
+    if final and len(text) <= _LARGEST_BYTES:
+        profile.cache.put(_key(profile, view), text)
+    return msgspec.json.decode(text)

@@ -4,12 +4,12 @@
 import numpy as np
 
 cimport cython
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport calloc, free
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp, memcpy, memset
 
 from .growable cimport Growable, append, contents
-from .wire_format cimport DELIMITED, VARINT, Field, read_field, read_varint
+from .wire_format cimport DELIMITED, VARINT, Field, read_field, read_long_varint, read_varint
 
 cdef enum:
     LINE_EVENT = 4
@@ -18,7 +18,6 @@ cdef enum:
     EVENT_DURATION = 3
     EVENT_STAT = 4
     EVENT_OCCURRENCES = 5
-    STAT_TAG = 0x22  # field 4, delimited
     STAT_ID = 1
     STAT_UINT64 = 3
     STAT_INT64 = 4
@@ -30,6 +29,10 @@ cdef enum:
     MOST_COLUMNS = 32
     DIRECT_IDS = 4096  # ids below this are looked up by index
     C_OFFSET_BITS = 36
+    PATTERNS = 4096  # a power of two
+    PATTERN_WORDS = 24
+    PATTERN_BYTES = 8 * PATTERN_WORDS
+    PATTERN_VALUES = 8
 
 DESCRIBES = C_DESCRIBES
 OFFSET_BITS = C_OFFSET_BITS
@@ -112,11 +115,6 @@ cdef class Keys:
         if <size_t>self.count * 2 > self.mask:
             self.resize(4 * (self.mask + 1))
         return self.count - 1
-
-    cdef inline bint begins(self, int32_t key, Growable* start) noexcept nogil:
-        """Whether a key that is at least as long as `start` begins with it."""
-        cdef int64_t offset = (<int64_t*>self.offsets.data)[key]
-        return memcmp(self.text.data + offset, start.data, start.size) == 0
 
     def absorb(self, Keys other, int32_t[::1] kinds, int32_t first):
         if other is self:
@@ -203,14 +201,44 @@ cdef struct Event:
     int stat_count
     int[MOST_COLUMNS] columns  # those bits, as a list
     int64_t[MOST_COLUMNS] values
+    # What follows the times, and what `read_tail` learns about it for a Pattern.
+    const uint8_t* tail
+    bint is_regular
+    const uint8_t* places[MOST_COLUMNS]  # of `values`
+    uint8_t[PATTERN_BYTES] mask
 
 
-cdef inline void set_stat(Event* event, int column, uint64_t value) noexcept nogil:
+# Events of one metadata id nearly always have tails that differ only in the digits of some
+# integers. Comparing with the last one under a mask is far quicker than decoding every stat.
+cdef struct Pattern:
+    uint64_t metadata_id
+    int32_t kind
+    int16_t size  # of the tail; -1 matches none
+    int16_t value_count
+    uint8_t[PATTERN_VALUES] columns
+    uint8_t[PATTERN_VALUES] places
+    uint64_t words[PATTERN_WORDS][2]  # a mask, and the tail's bits under it
+
+
+cdef inline void keep_bits(
+    Event* event, const uint8_t* first, const uint8_t* end, uint8_t bits
+) noexcept nogil:
+    """The other bits of these bytes may change without changing what the event is."""
+    if event.is_regular:
+        memset(event.mask + (first - event.tail), bits, end - first)
+
+
+cdef inline void set_stat(
+    Event* event, int column, uint64_t value, const uint8_t* field, const uint8_t* end
+) noexcept nogil:
     if not event.seen >> column & 1:
         event.seen |= 1U << column
         event.columns[event.stat_count] = column
         event.stat_count += 1
     event.values[column] = <int64_t>value
+    event.places[column] = field + 1
+    event.is_regular = event.is_regular and field[0] < 0x80
+    keep_bits(event, field + 1, end, 0x80)
 
 
 cdef inline int read_stat(
@@ -219,70 +247,113 @@ cdef inline int read_stat(
     """Returns the stat's use, or MALFORMED. An integer's value goes into the event."""
     cdef Field field
     cdef uint64_t value = 0
-    cdef bint is_integer = False
+    cdef const uint8_t* before
+    cdef const uint8_t* integer = NULL
+    cdef const uint8_t* after_integer = NULL
     cdef int use = uses.direct[0]
-    # Nearly every stat is a one-byte id and then its value, which is worth a short cut.
-    if end - at > 2 and at[0] == STAT_ID << 3 and at[1] < 0x80:
-        use = uses.direct[at[1]]
-        if use < 0:
-            return use
-        if at[2] == STAT_INT64 << 3 or at[2] == STAT_UINT64 << 3:
-            is_integer = read_varint(at + 3, end, &value) == end
-            if is_integer:
-                at = end
     while at < end:
+        before = at
         at = read_field(at, end, &field)
         if at == NULL:
             return MALFORMED
         if field.number == STAT_ID:
             use = uses.of(field.value)
+            if use == IGNORED:
+                keep_bits(event, at, end, 0)
             if use < 0:
                 return use
         elif field.number == STAT_INT64 or field.number == STAT_UINT64:
-            value, is_integer = field.value, field.wire == VARINT
-    if use >= 0 and is_integer:
-        set_stat(event, use, value)
+            value, after_integer = field.value, at
+            integer = before if field.wire == VARINT else NULL
+    if use >= 0 and integer != NULL:
+        set_stat(event, use, value, integer, after_integer)
     return use
 
 
-cdef inline int read_event(
-    const uint8_t* at, const uint8_t* end, StatUses uses, Event* event, Growable* key
-) except -1 nogil:
-    """Returns whether the event is well formed. Adds the stats that describe it to `key`."""
+cdef inline bint read_head(
+    const uint8_t* at, const uint8_t* end, const uint8_t* readable_end, Event* event
+) noexcept nogil:
+    """Reads the metadata id and the times, where they come first and in order, as is usual."""
+    event.metadata_id = event.offset = event.duration = 0
+    if at < end and at[0] == EVENT_METADATA_ID << 3:
+        at = read_varint(at + 1, end, &event.metadata_id)
+    if at != NULL and at < end and at[0] == EVENT_OFFSET << 3:
+        at = read_long_varint(at + 1, readable_end, <uint64_t*>&event.offset)
+    if at != NULL and at < end and at[0] == EVENT_DURATION << 3:
+        at = read_long_varint(at + 1, readable_end, <uint64_t*>&event.duration)
+    event.tail = at
+    return at != NULL and at <= end
+
+
+cdef int read_tail(const uint8_t* end, StatUses uses, Event* event, Growable* key) except -1 nogil:
+    """Returns whether the event is well formed. Sets `key` to the stats that describe it."""
+    cdef const uint8_t* at = event.tail
     cdef const uint8_t* after
-    cdef const uint8_t* describing = at  # neighbours are copied together, from here to `at`
     cdef Field field
     cdef int use
-    event.metadata_id = event.offset = event.duration = event.seen = event.stat_count = 0
+    key.size = event.seen = event.stat_count = 0
+    event.is_regular = end - at <= PATTERN_BYTES
+    memset(event.mask, 0, PATTERN_BYTES)
+    keep_bits(event, at, end, 0xFF)
     while at < end:
-        if at[0] == STAT_TAG and end - at > 1 and at[1] < min(end - at - 1, 0x80):
-            field.number, field.wire, field.value = EVENT_STAT, DELIMITED, at[1]
-            after = at + 2 + at[1]
-        else:
-            after = read_field(at, end, &field)
-            if after == NULL:
-                return False
-        use = IGNORED
+        after = read_field(at, end, &field)
+        if after == NULL:
+            return False
         if field.wire == DELIMITED and field.number == EVENT_STAT:
             use = read_stat(after - field.value, after, uses, event)
             if use == MALFORMED:
                 return False
+            if use == C_DESCRIBES:
+                append(key, at, after - at)
+        elif field.wire == VARINT and field.number == EVENT_OCCURRENCES:
+            set_stat(event, uses.occurrences_column, field.value, at, after)
         elif field.wire == VARINT:
+            event.is_regular = False
             if field.number == EVENT_METADATA_ID:
                 event.metadata_id = field.value
             elif field.number == EVENT_OFFSET:
                 event.offset = <int64_t>field.value
             elif field.number == EVENT_DURATION:
                 event.duration = <int64_t>field.value
-            elif field.number == EVENT_OCCURRENCES:
-                set_stat(event, uses.occurrences_column, field.value)
-        if use != C_DESCRIBES:
-            if describing < at:
-                append(key, describing, at - describing)
-            describing = after
         at = after
-    if describing < at:
-        append(key, describing, at - describing)
+    return True
+
+
+cdef void learn(Pattern* pattern, Event* event, size_t size, int32_t kind) noexcept nogil:
+    cdef uint64_t[PATTERN_WORDS] words
+    cdef size_t word
+    cdef int i
+    pattern.size = -1
+    if not event.is_regular or event.stat_count > PATTERN_VALUES:
+        return
+    pattern.metadata_id, pattern.kind = event.metadata_id, kind
+    pattern.size, pattern.value_count = <int16_t>size, <int16_t>event.stat_count
+    for i in range(event.stat_count):
+        pattern.columns[i] = <uint8_t>event.columns[i]
+        pattern.places[i] = <uint8_t>(event.places[event.columns[i]] - event.tail)
+    memset(words, 0, PATTERN_BYTES)
+    memcpy(words, event.tail, size)
+    for word in range((size + 7) >> 3):
+        memcpy(&pattern.words[word][0], event.mask + 8 * word, 8)
+        pattern.words[word][1] = words[word] & pattern.words[word][0]
+
+
+cdef inline bint read_by_pattern(Pattern* pattern, const uint8_t* end, Event* event) noexcept nogil:
+    """Whether it fits. Eight bytes after `end` must be readable."""
+    cdef uint64_t bits = 0, differences = 0
+    cdef int i
+    if pattern.size != end - event.tail or pattern.metadata_id != event.metadata_id:
+        return False
+    for i in range((pattern.size + 7) >> 3):
+        memcpy(&bits, event.tail + 8 * i, 8)
+        differences |= (bits & pattern.words[i][0]) ^ pattern.words[i][1]
+    if differences:
+        return False
+    event.stat_count = pattern.value_count
+    for i in range(pattern.value_count):
+        event.columns[i] = pattern.columns[i]
+        read_long_varint(event.tail + pattern.places[i], end + 8, &bits)
+        event.values[pattern.columns[i]] = <int64_t>bits
     return True
 
 
@@ -300,22 +371,46 @@ cdef inline int32_t kind_of(Keys keys, uint64_t metadata_id, Growable* key) exce
     return keys.number(key.data, key.size)
 
 
-cdef struct Latest:
-    int32_t kind
-    uint32_t key_size  # before the metadata id was added
+@cython.final
+cdef class StatColumns:
+    """Each has room for every event of the chunk, and is made when its first value comes."""
+
+    cdef dict arrays
+    cdef Py_ssize_t capacity
+    cdef Py_ssize_t[MOST_COLUMNS] counts
+    cdef int32_t* rows[MOST_COLUMNS]
+    cdef int64_t* values[MOST_COLUMNS]
+
+    def __cinit__(self, Py_ssize_t capacity):
+        self.arrays, self.capacity = {}, capacity
+
+    cdef int make(self, int column) except -1 with gil:
+        pair = np.empty(self.capacity, np.int32), np.empty(self.capacity, np.int64)
+        cdef int32_t[::1] rows = pair[0]
+        cdef int64_t[::1] values = pair[1]
+        self.arrays[column], self.rows[column], self.values[column] = pair, &rows[0], &values[0]
+        return 0
+
+    cdef inline int add(self, Event* event, int32_t row) except -1 nogil:
+        cdef int i, column
+        for i in range(event.stat_count):
+            column = event.columns[i]
+            if not self.counts[column]:
+                self.make(column)
+            self.rows[column][self.counts[column]] = row
+            self.values[column][self.counts[column]] = event.values[column]
+            self.counts[column] += 1
+        return 0
+
+    cdef dict filled(self):
+        return {
+            column: (rows[: self.counts[column]], values[: self.counts[column]])
+            for column, (rows, values) in sorted(self.arrays.items())
+        }
 
 
-cdef inline int32_t kind_by_latest(
-    Keys keys, uint64_t metadata_id, Growable* key, Latest* by_id
-) except -1 nogil:
-    """An event is nearly always of the kind that its metadata id last had, which spares a hash."""
-    if metadata_id >= DIRECT_IDS:
-        return kind_of(keys, metadata_id, key)
-    cdef Latest* latest = &by_id[metadata_id]
-    if latest.key_size != key.size or (key.size and not keys.begins(latest.kind, key)):
-        latest.key_size = <uint32_t>key.size
-        latest.kind = kind_of(keys, metadata_id, key)
-    return latest.kind
+cdef inline bint is_in_range(Event* event) noexcept nogil:
+    return -TIME_LIMIT < event.offset < TIME_LIMIT and event.duration < TIME_LIMIT
 
 
 def scan(
@@ -342,13 +437,14 @@ def scan(
     cdef Field field
     cdef Event event
     cdef Growable key = Growable(NULL, 0, 0)
-    cdef Growable[MOST_COLUMNS] stat_rows, stat_values
-    cdef Latest[DIRECT_IDS] latest
-    cdef int32_t run_row
-    cdef int column, place
-    memset(stat_rows, 0, sizeof(stat_rows))
-    memset(stat_values, 0, sizeof(stat_values))
-    memset(latest, -1, sizeof(latest))
+    cdef StatColumns stats = StatColumns(count)
+    cdef Pattern* by_id[PATTERNS]
+    cdef Pattern** slot
+    cdef size_t pattern_count = 0
+    cdef Pattern* patterns = <Pattern*>malloc((min(count, PATTERNS) + 1) * sizeof(Pattern))
+    if patterns == NULL:
+        raise MemoryError
+    memset(by_id, 0, sizeof(by_id))
     try:
         with nogil:
             while at < end and row < count:
@@ -358,41 +454,31 @@ def scan(
                 if field.number != LINE_EVENT or field.wire != DELIMITED:
                     continue
                 payload = at - field.value
-                key.size = 0
-                if (
-                    not read_event(payload, at, uses, &event, &key)
-                    or not -TIME_LIMIT < event.offset < TIME_LIMIT
-                    or event.duration >= TIME_LIMIT
-                ):
-                    kind[row] = -1
-                    row += 1
-                    continue
-                kind[row] = kind_by_latest(keys, event.metadata_id, &key, latest)
-                negative += event.duration < 0
-                start[row] = base_ps + event.offset
-                duration[row] = max(event.duration, 0)
-                locator[row] = <int64_t>(
-                    field.value << C_OFFSET_BITS | <uint64_t>(file_offset + (payload - base))
-                )
-                run_row = first_row + <int32_t>row
-                for place in range(event.stat_count):
-                    column = event.columns[place]
-                    append(&stat_rows[column], &run_row, 4)
-                    append(&stat_values[column], &event.values[column], 8)
+                kind[row] = -1
+                if read_head(payload, at, end, &event):
+                    slot = &by_id[event.metadata_id & (PATTERNS - 1)]
+                    if slot[0] != NULL and end - at >= 8 and read_by_pattern(slot[0], at, &event):
+                        if is_in_range(&event):
+                            kind[row] = slot[0].kind
+                    elif read_tail(at, uses, &event, &key) and is_in_range(&event):
+                        kind[row] = kind_of(keys, event.metadata_id, &key)
+                        if slot[0] == NULL:
+                            slot[0] = patterns + pattern_count
+                            pattern_count += 1
+                        learn(slot[0], &event, at - event.tail, kind[row])
+                if kind[row] >= 0:
+                    negative += event.duration < 0
+                    start[row] = base_ps + event.offset
+                    duration[row] = max(event.duration, 0)
+                    locator[row] = <int64_t>(
+                        field.value << C_OFFSET_BITS | <uint64_t>(file_offset + (payload - base))
+                    )
+                    stats.add(&event, first_row + <int32_t>row)
                 row += 1
             while row < count:  # the file changed since it was surveyed
                 kind[row] = -1
                 row += 1
-        stats = {}
-        for column in range(MOST_COLUMNS):
-            if stat_rows[column].size:
-                stats[column] = (
-                    np.frombuffer(contents(&stat_rows[column]), np.int32),
-                    np.frombuffer(contents(&stat_values[column]), np.int64),
-                )
-        return keys, stats, negative
+        return keys, stats.filled(), negative
     finally:
         free(key.data)
-        for column in range(MOST_COLUMNS):
-            free(stat_rows[column].data)
-            free(stat_values[column].data)
+        free(patterns)

@@ -36,6 +36,28 @@ cdef inline const uint8_t* read_varint(
     return NULL
 
 
+cdef inline const uint8_t* read_long_varint(
+    const uint8_t* at, const uint8_t* end, uint64_t* value
+) noexcept nogil:
+    """The same, for times and ids: eight bytes at once, with no branch on the length."""
+    if end - at < 8:
+        return read_varint(at, end, value)
+    cdef uint64_t word = (
+        <uint64_t>at[0] | <uint64_t>at[1] << 8 | <uint64_t>at[2] << 16 | <uint64_t>at[3] << 24
+        | <uint64_t>at[4] << 32 | <uint64_t>at[5] << 40 | <uint64_t>at[6] << 48
+        | <uint64_t>at[7] << 56
+    )
+    cdef uint64_t last_bytes = ~word & 0x8080808080808080ULL
+    if not last_bytes:
+        return read_varint(at, end, value)
+    cdef uint64_t own = last_bytes ^ (last_bytes - 1)
+    word &= own
+    word = word & 0x007F007F007F007FULL | (word & 0x7F007F007F007F00ULL) >> 1
+    word = word & 0x00003FFF00003FFFULL | (word & 0x3FFF00003FFF0000ULL) >> 2
+    value[0] = word & 0x000000000FFFFFFFULL | (word & 0x0FFFFFFF00000000ULL) >> 4
+    return at + ((own & 0x0101010101010101ULL) * 0x0101010101010101ULL >> 56)
+
+
 cdef inline const uint8_t* read_header(
     const uint8_t* at, const uint8_t* end, Field* field
 ) noexcept nogil:

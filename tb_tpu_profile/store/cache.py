@@ -16,27 +16,20 @@ import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-import msgspec
 import platformdirs
 import pyarrow as pa
 
-from tb_tpu_profile.model.contents import Contents, Facts, Notice
+from tb_tpu_profile.model.contents import Contents
+from tb_tpu_profile.store import encoding
 
 DEFAULT_SIZE_GIB = 20
 _FOOTER = struct.Struct("<QI")  # the length of what precedes it, and that part's checksum
-_LENGTH = struct.Struct("<Q")
 _ENTRY_NAME = re.compile(r"[0-9a-f]{40}|unfinished-\w+")
 _ABANDONED_SECONDS = 3600
 _MAPPED_FROM_BYTES = 4 << 20
 _SAMPLE_BYTES, _SAMPLE_COUNT = 4096, 32
-
-
-class _Index(msgspec.Struct):
-    facts: Facts
-    notices: list[Notice]
-    tables: dict[str, tuple[int, int]]  # where each Arrow stream starts and ends
 
 
 @functools.cache
@@ -59,12 +52,16 @@ def _users_folder() -> Path:
     return Path(os.path.expanduser(home), "index").absolute()
 
 
+def _users_limit_bytes() -> int:
+    with contextlib.suppress(KeyError, ValueError, OverflowError):
+        return int(float(os.environ["TB_TPU_PROFILE_CACHE_GIB"]) * 2**30)
+    return DEFAULT_SIZE_GIB << 30
+
+
 class Cache:
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, limit_bytes: int | None = None) -> None:
         self.folder = folder or _users_folder()
-        self.limit_bytes = DEFAULT_SIZE_GIB << 30
-        with contextlib.suppress(KeyError, ValueError, OverflowError):
-            self.limit_bytes = int(float(os.environ["TB_TPU_PROFILE_CACHE_GIB"]) * 2**30)
+        self.limit_bytes = limit_bytes or _users_limit_bytes()
         self._unswept_bytes = self.limit_bytes  # so that the first write sweeps
 
     def key(self, *identity: object) -> str:
@@ -84,18 +81,38 @@ class Cache:
                 file.seek(0)
                 mapped = size >= _MAPPED_FROM_BYTES
                 data = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ) if mapped else None
-                return _decode(pa.py_buffer(data or file.read(size)))
-        except (OSError, ValueError, struct.error, pa.ArrowException):
+                return encoding.decode(pa.py_buffer(data or file.read(size)))
+        except (OSError, *encoding.DECODING_ERRORS):
             return None
 
-    def put(self, key: str, contents: Contents) -> bool:
+    def put(self, key: str, contents: Contents | bytes) -> bool:
         try:
             with self.new_file() as (file, temporary):
-                _encode(contents, file)
+                if isinstance(contents, bytes):
+                    file.write(contents)
+                else:
+                    encoding.encode(contents, file)
                 self.keep_bytes(key, file, temporary)
         except OSError:
             return False
         return True
+
+    def get_bytes(self, key: str) -> bytes | None:
+        with contextlib.suppress(OSError):
+            if opened := self.open_bytes(key):
+                with opened[0] as file:
+                    file.seek(0)
+                    return file.read(opened[1])
+        return None
+
+    def read_part(self, key: str, start: int, length: int) -> bytes:
+        """Unchecked, and empty if the entry is gone."""
+        try:
+            with open(os.path.join(self.folder, key), "rb", buffering=0) as file:
+                file.seek(start)
+                return file.read(length)
+        except OSError:
+            return b""
 
     def put_later(self, key: str, contents: Contents) -> None:
         """Saves while the first answer is worked out. The process waits for it before it exits."""
@@ -167,24 +184,3 @@ def _checksum(file: IO[bytes], size: int) -> int:
         file.seek(start)
         checksum = zlib.crc32(file.read(length), checksum)
     return checksum
-
-
-def _encode(contents: Contents, file: IO[bytes]) -> None:
-    places = {}
-    for name, table in contents.tables.items():
-        start = file.tell()
-        with pa.ipc.new_stream(file, table.schema) as writer:
-            writer.write_table(table)
-        places[name] = (start, file.tell())
-    index = msgspec.json.encode(_Index(contents.facts, contents.notices, places))
-    file.write(index + _LENGTH.pack(len(index)))
-
-
-def _decode(data: Any) -> Contents:
-    (length,) = _LENGTH.unpack(data[-_LENGTH.size :])
-    index = msgspec.json.decode(data[-_LENGTH.size - length : -_LENGTH.size], type=_Index)
-    tables = {
-        name: pa.ipc.open_stream(data[start:end]).read_all()
-        for name, (start, end) in index.tables.items()
-    }
-    return Contents(tables, index.facts, index.notices)

@@ -13,6 +13,7 @@ from tb_tpu_profile.model.errors import DamagedError, ProfileError
 from tb_tpu_profile.model.profile import Memo, Summary
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.store import sources
+from tb_tpu_profile.store.bundle import Bundle
 from tb_tpu_profile.store.cache import Cache
 from tb_tpu_profile.store.progress import Progress
 from tb_tpu_profile.store.reading import HostContents, HostReader
@@ -23,16 +24,14 @@ if TYPE_CHECKING:
     from tb_tpu_profile.model.hlo.module import HloModule
 
 OUTLINE = "outline"
-_EMPTY = "empty summaries"  # one entry for them all; also says that the host was summarised
+_BUNDLE = "bundle"
 _SAVED_AT_ONCE_BYTES = 1 << 20
 
 
 class Summarised(NamedTuple):
     """All that whole-run views need of a host."""
 
-    outline: Contents
-    tables: dict[str, pa.Table]
-    empty: list[str]
+    bundle: bytes  # its outline and summaries
     lasting: bool
 
 
@@ -99,7 +98,7 @@ class StoredHost:
         self._results = Memo()
         self._kept: dict[str, Contents] = {}
         self._kept_bytes = 0  # of those made since it was loaded
-        self._empty: frozenset[str] | None = None
+        self._bundle: Bundle | None = None
         self._loaded: _Loaded | None = None
         self._loading = threading.Lock()
 
@@ -153,7 +152,7 @@ class StoredHost:
             ready = self.ready_made(summary.name)
             return Contents({"table": summary.compute(self) if ready is None else ready})
 
-        if self._empty and summary.name in self._empty:
+        if self._bundle and self._bundle.is_empty(summary.name):
             return _no_rows(summary)
         with self._results.get((summary.name, "lock"), threading.Lock):
             return self._stored(summary.name, compute).tables["table"]
@@ -161,8 +160,10 @@ class StoredHost:
     def table_in_passing(self, summary: Summary) -> pa.Table:
         """The same, but events that have to be read for it are neither kept nor cached."""
         name = summary.name
-        if self._loaded or name in (self._empty or ()) or self.has_stored(name):
+        if self._loaded or (self._bundle and self._bundle.is_empty(name)):
             return self.table(summary)
+        if stored := self._recall(name):
+            return stored.tables["table"]
         passing = StoredHost(self.files, self._cache, self._progress, self._hlo, keeps_index=False)
         table = passing.table(summary)
         passing.unload()
@@ -172,19 +173,21 @@ class StoredHost:
 
     @property
     def is_summarised(self) -> bool:
-        if self._empty is None and (kept := self._cache.get(self._key(_EMPTY))):
-            self._empty = frozenset(kept.tables["table"]["name"].to_pylist())
-        return self._empty is not None
+        return self._find_bundle() is not None
+
+    def _find_bundle(self) -> Bundle | None:
+        if self._bundle is None and self.keeps_index:
+            # Another thread may have set it meanwhile, which a miss here must not undo.
+            self._bundle = Bundle.in_cache(self._cache, self._key(_BUNDLE)) or self._bundle
+        return self._bundle
 
     def take(self, done: Summarised) -> None:
         """Keeps what was worked out elsewhere."""
         self.lasting &= done.lasting
-        self.store(OUTLINE, done.outline)
-        for name, table in done.tables.items():
-            self.store(name, Contents({"table": table}))
-        names = pa.table({"name": pa.array(done.empty, pa.string())})
-        self.store(_EMPTY, Contents({"table": names}))
-        self._empty = frozenset(done.empty)
+        if self.lasting:
+            self._cache.put(self._key(_BUNDLE), done.bundle)
+        if not self.is_summarised:
+            self._bundle = Bundle.in_memory(done.bundle)
 
     def has_stored(self, name: str) -> bool:
         """Whether the outline or summary of this name can be had without reading any file."""
@@ -215,14 +218,20 @@ class StoredHost:
     def _key(self, name: str) -> str:
         return self._cache.key(self._identity, name)
 
-    def _stored(self, name: str, compute: Callable[[], Contents]) -> Contents:
-        contents = self._kept.get(name)
+    def _recall(self, name: str) -> Contents | None:
+        if name in self._kept:
+            return self._kept[name]
+        contents = bundle.get(name) if (bundle := self._find_bundle()) else None
         if contents is None and self.keeps_index:
             contents = self._cache.get(self._key(name))
+        if contents is not None and not self._frugal:
+            self._keep(name, contents)
+        return contents
+
+    def _stored(self, name: str, compute: Callable[[], Contents]) -> Contents:
+        contents = self._recall(name)
         if contents is None:
             self.store(name, contents := compute())
-        elif not self._frugal and name not in self._kept:
-            self._keep(name, contents)
         return contents
 
     def _holds(self, table_name: str) -> bool:

@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 _MOST_WORKERS = 4  # beyond that, keeping the results in this process is what takes the time
 _HOSTS_PER_HELPER = 24  # starting one costs as much as reading about ten
+_DEPTH = 2  # a helper has its next host before it finishes one, so it never waits for this process
+_PIPE_BYTES = 1 << 20  # nor for its reply to be read
 _DOWNLOADS = 8
 _MEMORY_PER_FILE_BYTE = 3
 # Other file systems may exist only in this process, as `memory://` does.
@@ -43,12 +45,27 @@ class _Helper:
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         command = [sys.executable, "-P", "-c", _HELPER]
         self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **pipes)
+        self._sending, self._receiving = threading.Lock(), threading.Lock()
+        if sys.platform == "linux":
+            import fcntl
+
+            assert self._process.stdout
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(self._process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
     def ask(self, message: object) -> Any:
+        """Replies come in the order of the questions."""
         assert self._process.stdin and self._process.stdout
-        pickle.dump(message, self._process.stdin)
-        self._process.stdin.flush()
-        return pickle.load(self._process.stdout)
+        with contextlib.ExitStack() as turn:
+            with self._sending:
+                pickle.dump(message, self._process.stdin)
+                self._process.stdin.flush()
+                turn.enter_context(self._receiving)
+            try:
+                return pickle.load(self._process.stdout)
+            except _HELPER_FAILURES:
+                self._process.stdout.close()  # or the next to ask could get this one's reply
+                raise
 
     def close(self) -> None:
         self._process.kill()
@@ -83,7 +100,7 @@ class LocalWorkers(ThreadPoolExecutor):
         if not sys.executable or not all(path.startswith(_REACHABLE) for path in remote):
             helpers = 0
         here = min(_DOWNLOADS if remote else 1 if helpers else 2, fitting - helpers)
-        self.capacity = here + helpers
+        self.capacity = here + helpers * _DEPTH
         super().__init__(self.capacity, "host")
         self._free: queue.SimpleQueue[_Helper | None] = queue.SimpleQueue()
         self._helpers: list[_Helper] = []
@@ -97,7 +114,8 @@ class LocalWorkers(ThreadPoolExecutor):
     def _enlist(self, helper: _Helper) -> None:
         with contextlib.suppress(*_HELPER_FAILURES):
             helper.ask(sys.path)
-            self._free.put(helper)
+            for _ in range(_DEPTH):
+                self._free.put(helper)
 
     def submit(self, function: Callable[..., T], /, *arguments: Any, **_: Any) -> Future[T]:
         return super().submit(self._call, function, arguments)

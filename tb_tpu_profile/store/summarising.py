@@ -13,10 +13,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from tb_tpu_profile.model.contents import Contents
 from tb_tpu_profile.model.errors import ProfileError
 from tb_tpu_profile.model.profile import Summary
+from tb_tpu_profile.store import bundle
 from tb_tpu_profile.store.cache import Cache
-from tb_tpu_profile.store.host import StoredHost, Summarised
+from tb_tpu_profile.store.host import OUTLINE, StoredHost, Summarised
 from tb_tpu_profile.store.progress import Progress
 from tb_tpu_profile.store.run_files import HostFiles
 
@@ -58,14 +60,14 @@ def summarise(files: HostFiles, hlo: HostFiles) -> Summarised:
     loose = _loose_hlo(hlo) if hlo.files else None
     host = StoredHost(files, Cache(scratch), Progress(), loose, keeps_index=False)
     try:
-        outline, tables = host.outline, {}
+        parts: dict[str, Contents | None] = {OUTLINE: host.outline}
         for summary in all_summaries():
             try:
-                tables[summary.name] = host.table(summary)
+                table = host.table(summary)
+                parts[summary.name] = Contents({"table": table}) if table.num_rows else None
             except _FAILURES:  # the view that needs it tries again, and reports the failure
                 logging.getLogger(__name__).debug("%s failed", summary.name, exc_info=True)
-        filled = {name: table for name, table in tables.items() if table.num_rows}
-        return Summarised(outline, filled, sorted(tables.keys() - filled.keys()), host.lasting)
+        return Summarised(bundle.pack(parts), host.lasting)
     finally:
         host.unload()
         shutil.rmtree(scratch, ignore_errors=True)

@@ -62,10 +62,12 @@ def test_some_hosts_do_not_speak_for_the_run(logdir):
 
 
 def test_entries_are_bounded_and_damage_is_ignored(logdir, kept, monkeypatch):
-    monkeypatch.setattr(headlines, "MOST_KEPT", 1)
-    for name in ("unread", "read"):
-        open_run(logdir / "plugins" / "profile" / name).view("overview")
+    open_run(logdir / "plugins" / "profile" / "unread").view("overview")
+    monkeypatch.setattr(headlines, "_MOST_BYTES", next(kept.iterdir()).stat().st_size + 20)
+    open_run(logdir / "plugins" / "profile" / "read").view("overview")
     [entry] = os.listdir(kept)
     assert listed(logdir)["read"][0] > 0
     (kept / entry).write_bytes(b'{"step_ps": \xff')
     assert listed(logdir)["read"] == (None, None)
+    open_run(logdir / "plugins" / "profile" / "read").view("overview")
+    assert listed(logdir)["read"][0] > 0

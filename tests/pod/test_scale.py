@@ -114,8 +114,9 @@ def test_helper_processes_give_the_same_and_may_die(folder, expected, monkeypatc
     monkeypatch.setattr(local_workers._Helper, "ask", dies_at_the_third)
     monkeypatch.setattr(StoredHost, "take", lambda *both: ready.wait(120) and take(*both))
     assert results(open_run(folder)) == expected
-    assert len(answered) == 3  # its greeting, and two hosts
-    assert len(reads) == HOSTS - 2
+    # Its greeting and two hosts, and maybe one more that it had been given by then.
+    assert len(answered) in (3, 4)
+    assert len(reads) == HOSTS - (len(answered) - 1)
 
 
 def test_dask_is_not_imported_without_a_scheduler(folder):

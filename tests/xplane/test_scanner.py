@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fuzz import scanners
 from tb_tpu_profile.model.errors import DamagedError
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.source import MemorySource
 from tb_tpu_profile.readers.xplane import layout, reader
+from tests.support.tpu_training import varint
 from tests.support.xspace import US, Ref, Space, XSpace
 
 names = st.text(max_size=6)
@@ -88,6 +90,23 @@ def test_damaged_bytes_give_a_recording_or_a_clear_error(planes, data):
     assert (recording.duration_ps >= 0).all()
     assert len(recording.names(np.arange(len(recording)))) == len(recording)
     recording.arguments(np.arange(len(recording))).validate(full=True)
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from([1, 2, 3, 7, 5000]), st.integers(-1, 300) | names), max_size=6),
+    st.lists(st.tuples(st.integers(0, 200), st.integers(0, 7)), min_size=1, max_size=40),
+)
+def test_an_event_that_differs_by_a_bit_from_the_one_before_reads_as_it_does_alone(stats, flips):
+    event = XSpace().planes.add().lines.add().events.add(metadata_id=9, offset_ps=5, duration_ps=7)
+    for id_, value in stats:
+        field = "str_value" if isinstance(value, str) else "int64_value"
+        event.stats.add(metadata_id=id_, **{field: value})
+    usual, line = event.SerializeToString(), b""
+    for place, bit in flips:
+        changed = bytearray(usual)
+        changed[place % len(usual)] ^= 1 << bit
+        line += b"".join(b"\x22" + varint(len(usual)) + each for each in (usual, changed))
+    scanners.line(line)
 
 
 def test_integer_stats_follow_their_events_when_a_line_is_sorted():
