@@ -3,7 +3,10 @@ import shutil
 import signal
 import tempfile
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support.buckets import SCHEMES, serve_buckets
 
 settings.register_profile(
     "quick",
@@ -27,3 +30,14 @@ def pytest_configure(config):
     os.environ["NO_GCE_CHECK"] = "true"
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
+
+
+@pytest.fixture(scope="module", params=SCHEMES)
+def service(request):
+    with serve_buckets(request.param) as started:
+        yield started
+
+
+@pytest.fixture
+def bucket(service):
+    return service.new_bucket()

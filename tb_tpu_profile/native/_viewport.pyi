@@ -60,5 +60,12 @@ class Lanes:
     ) -> _Ints:
         """By kind: the count, the time inside the range, and the children's time inside it."""
 
+class Extremes:
+    """A tree over a counter's values, laid out like that of `Lanes`."""
+
+    def __init__(self, values: npt.NDArray[np.float64]) -> None: ...
+    def between(self, cuts: _Ints) -> npt.NDArray[np.float64]:
+        """The lowest and the highest value from each cut up to the next. NaN is passed over."""
+
 def varints(values: _Ints) -> bytes: ...
 def hash_without_digits(offsets: _Rows, text: npt.NDArray[np.uint8]) -> npt.NDArray[np.uint32]: ...

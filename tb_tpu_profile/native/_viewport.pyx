@@ -3,6 +3,7 @@
 
 import numpy as np
 
+from libc.math cimport NAN, fmax, fmin
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 cdef enum:
@@ -331,6 +332,48 @@ cdef class Lanes:
                     above = parent[row]
                     if 0 <= above < self.rows and 0 <= kind[above] < kinds:
                         out[kind[above], 2] = plus(out[kind[above], 2], inside)
+        return np.asarray(out).T
+
+
+cdef class Extremes:
+    cdef const double[::1] values
+    cdef double[:, ::1] nodes
+    cdef Py_ssize_t first_node[LEVELS]
+
+    def __init__(self, const double[::1] values):
+        if values.shape[0] > INT32_MAX:
+            raise ValueError("too many values")
+        self.values = values
+        self.nodes = np.full((lay_out_levels(values.shape[0], self.first_node) + 1, 2), NAN)
+        cdef Py_ssize_t level, node, child
+        with nogil:
+            for level in range(LEVELS - 1):
+                for node in range(self.first_node[level], self.first_node[level + 1]):
+                    child = (node - self.first_node[level]) << SHIFT
+                    self.widen(&self.nodes[node, 0], level, child, child + FAN)
+
+    cdef inline void widen(
+        self, double* both, Py_ssize_t level, Py_ssize_t low, Py_ssize_t high
+    ) noexcept nogil:
+        """To take in these of the values, at level 0, or else of the nodes of `level - 1`."""
+        cdef Py_ssize_t i, first = self.first_node[level - 1] if level else 0
+        for i in range(first + low, first + high):
+            both[0] = fmin(both[0], self.nodes[i, 0] if level else self.values[i])
+            both[1] = fmax(both[1], self.nodes[i, 1] if level else self.values[i])
+
+    def between(self, const int64_t[::1] cuts):
+        cdef double[:, ::1] out = np.full((max(cuts.shape[0] - 1, 0), 2), NAN)
+        cdef Py_ssize_t i, level, low, high, inner_low, inner_high
+        for i in range(out.shape[0]):
+            low, high, level = cuts[i], cuts[i + 1], 0
+            if not 0 <= low <= high <= self.values.shape[0]:
+                raise ValueError("a cut is out of range")
+            while (low + FAN - 1) >> SHIFT < high >> SHIFT:
+                inner_low, inner_high = (low + FAN - 1) >> SHIFT, high >> SHIFT
+                self.widen(&out[i, 0], level, low, inner_low << SHIFT)
+                self.widen(&out[i, 0], level, inner_high << SHIFT, high)
+                low, high, level = inner_low, inner_high, level + 1
+            self.widen(&out[i, 0], level, low, high)
         return np.asarray(out).T
 
 

@@ -12,6 +12,10 @@ from concurrent.futures import Future
 from tb_tpu_profile.web.messages import Reply, Request, receive, send, text_reply
 from tb_tpu_profile.web.settings import Settings
 
+# By default each thread has heaps of its own, and each heap stays as large as it has ever been. So
+# memory would creep up as the worker's many threads take turns at the heavy requests.
+_SHARED_HEAPS = {"MALLOC_ARENA_MAX": "2", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+
 
 class Worker:
     def __init__(self, settings: Settings) -> None:
@@ -47,7 +51,7 @@ class _Process:
             [sys.executable, "-P", "-m", "tb_tpu_profile.web.worker_main"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, "PYTHONPATH": search_path},
+            env={**_SHARED_HEAPS, **os.environ, "PYTHONPATH": search_path},
         )
         self._send(settings)
         threading.Thread(target=self._collect, name="tpu_profile replies", daemon=True).start()

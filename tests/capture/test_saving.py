@@ -10,21 +10,9 @@ from fsspec.implementations.local import LocalFileSystem
 
 from tb_tpu_profile import ProfileError, capture_profile, list_runs, open_run
 from tb_tpu_profile.capture.destination import Destination
-from tests.support.buckets import SCHEMES, serve_buckets
 from tests.support.profiler_servers import Current, SelfSaving, Tf115, closed_address, tpu_space
 
 XPLANE = tpu_space().bytes()
-
-
-@pytest.fixture(scope="module", params=SCHEMES)
-def service(request):
-    with serve_buckets(request.param) as started:
-        yield started
-
-
-@pytest.fixture
-def bucket(service):
-    return service.new_bucket()
 
 
 def test_the_destination_is_checked_before_the_job_is_disturbed(serve, tmp_path):

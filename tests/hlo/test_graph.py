@@ -5,18 +5,8 @@ from tb_tpu_profile.analyses.hlo import graph, neighbourhood
 from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.store.opening import open_profile
 from tb_tpu_profile.web.xprof import graph_viewer
-from tests.support.hlo import Program, two_modules
+from tests.support.hlo import Program
 from tests.support.xspace import US
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return two_modules().save(tmp_path_factory.mktemp("two"))
-
-
-@pytest.fixture(scope="module")
-def run(folder):
-    return tb_tpu_profile.open_run(folder)
 
 
 def arrows(shown):

@@ -12,20 +12,10 @@ from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.readers.hlo.memory_viewer_json import module_name
 from tb_tpu_profile.store.opening import open_profile
 from tb_tpu_profile.web.xprof import memory_viewer
-from tests.support.hlo import ALLOC, FREE, KIB, MIB, SHARE_WITH, Program, small_model, two_modules
+from tests.support.hlo import ALLOC, FREE, KIB, MIB, SHARE_WITH, Program, small_model
 from tests.support.xspace import Space
 
 PEAK = 3 * MIB + 256 * KIB
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return two_modules().save(tmp_path_factory.mktemp("two"))
-
-
-@pytest.fixture(scope="module")
-def run(folder):
-    return tb_tpu_profile.open_run(folder)
 
 
 def peaks(path):

@@ -18,17 +18,6 @@ RUN = "logs/plugins/profile/run"
 EVENTS = "SELECT host, track, name, start_ps, duration_ps FROM events ORDER BY ALL"
 
 
-@pytest.fixture(scope="module", params=SCHEMES)
-def service(request):
-    with serve_buckets(request.param) as started:
-        yield started
-
-
-@pytest.fixture
-def bucket(service):
-    return service.new_bucket()
-
-
 def test_a_bucket_without_folder_objects_reads_like_a_disk(bucket, tmp_path):
     names = ["plugins/profile/one", "exp 1/été #2 [b]/plugins/profile/two?", "loose-run"]
     for name in names:

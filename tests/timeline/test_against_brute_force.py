@@ -5,11 +5,13 @@ import collections
 import itertools
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tb_tpu_profile.api.sql import query
+from tb_tpu_profile.native import _viewport
 from tb_tpu_profile.store.opening import open_profile
 from tests.support.timelines import ask, tracks_of, unpack
 from tests.support.xspace import Space
@@ -228,3 +230,14 @@ def test_the_strip_counts_each_event_where_it_starts(crowded):
     edges = [start + (end - start) * i // len(counts) for i in range(len(counts) + 1)]
     bins = collections.Counter(bisect.bisect(edges, e["start_ps"]) - 1 for e in crowded.events)
     assert counts == [bins[i] for i in range(len(counts))]
+
+
+@given(st.integers(1, 9000), st.randoms(use_true_random=False))
+def test_a_counters_extremes_are_those_of_its_samples(count, chance):
+    numbers = np.random.default_rng(chance.getrandbits(32))
+    values = np.where(numbers.random(count) < chance.random(), np.nan, numbers.normal(size=count))
+    cuts = np.unique(numbers.integers(0, count + 1, chance.randint(2, 12)))
+    found = _viewport.Extremes(values).between(cuts)
+    for how, own in zip((np.fmin, np.fmax), found, strict=True):
+        expected = [how.reduce(values[first:end]) for first, end in itertools.pairwise(cuts)]
+        np.testing.assert_array_equal(own, expected)

@@ -93,7 +93,9 @@ def test_damaged_bytes_give_a_recording_or_a_clear_error(planes, data):
 
 
 @given(
-    st.lists(st.tuples(st.sampled_from([1, 2, 3, 7, 5000]), st.integers(-1, 300) | names), max_size=6),
+    st.lists(
+        st.tuples(st.sampled_from([1, 2, 3, 7, 5000]), st.integers(-1, 300) | names), max_size=6
+    ),
     st.lists(st.tuples(st.integers(0, 200), st.integers(0, 7)), min_size=1, max_size=40),
 )
 def test_an_event_that_differs_by_a_bit_from_the_one_before_reads_as_it_does_alone(stats, flips):

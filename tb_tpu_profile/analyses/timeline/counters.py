@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +13,7 @@ from tb_tpu_profile.analyses.timeline.sampling import bucket_for
 from tb_tpu_profile.model.columns import Floats, Ints, to_numpy
 from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.model.profile import Host, Profile, remembered
+from tb_tpu_profile.native import _viewport
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,10 @@ class Series:
     values: Floats
     low: float | None  # of the finite values
     high: float | None
+
+    @cached_property
+    def extremes(self) -> _viewport.Extremes:
+        return _viewport.Extremes(self.values)
 
 
 @remembered
@@ -58,13 +64,13 @@ def sample_counters(
         series, offset = every[track.number], profile.offset_ps(track.host)
         cuts = np.searchsorted(series.time_ps, edges - offset)
         cuts = np.unique(np.append(max(cuts[0] - 1, 0), cuts))
-        values, firsts = series.values[cuts[0] : cuts[-1]], cuts[:-1] - cuts[0]
+        low, high = series.extremes.between(cuts)
         sampled.append(
             {
                 "key": track.key,
                 "time_ps": series.time_ps[cuts[:-1]] + offset,
-                "low": np.fmin.reduceat(values, firsts),
-                "high": np.fmax.reduceat(values, firsts),
+                "low": low,
+                "high": high,
                 "last": series.values[cuts[1:] - 1],
             }
         )

@@ -17,6 +17,8 @@ from tb_tpu_profile.readers.assembly import EventColumns
 from tb_tpu_profile.readers.xplane.kinds import DESCRIBING_STATS
 from tb_tpu_profile.readers.xplane.layout import Chunk, Plane, Windows
 
+_FEW_VALUES = 1 << 16  # a large array costs a huge page or two, however little is written
+
 
 @dataclass
 class Scan:
@@ -36,14 +38,19 @@ class _Task(NamedTuple):
 
 
 class _StatColumn:
-    """Room for a value per event. Only the pages that get written take memory."""
+    """Room for a value per event, once it has more than a few. Only written pages take memory."""
 
-    def __init__(self, capacity: int) -> None:
-        self._rows = np.empty(capacity, np.int32)
-        self._values = np.empty(capacity, np.int64)
+    def __init__(self, event_count: int) -> None:
+        self._event_count = event_count
+        self._rows, self._values = _room(min(event_count, _FEW_VALUES))
         self._count = 0
 
     def extend(self, rows: Rows, values: Ints) -> None:
+        if self._count + len(rows) > len(self._rows):
+            so_far = self.finish()
+            self._rows, self._values = _room(self._event_count)
+            self._count = 0
+            self.extend(*so_far)
         place = slice(self._count, self._count + len(rows))
         self._rows[place], self._values[place] = rows, values
         self._count = place.stop
@@ -52,6 +59,10 @@ class _StatColumn:
         self._rows.resize(self._count, refcheck=False)
         self._values.resize(self._count, refcheck=False)
         return self._rows, self._values
+
+
+def _room(count: int) -> tuple[Rows, Ints]:
+    return np.empty(count, np.int32), np.empty(count, np.int64)
 
 
 def scan_events(
