@@ -1,6 +1,7 @@
 """Running trials, and watching their memory from outside."""
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -37,9 +38,12 @@ def run_trial(side: str, view: str, path: Path, cache: str, module: str = "") ->
     peaks: dict[int, int] = {}
     with tempfile.TemporaryFile() as log:
         child = psutil.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=log)
-        while child.poll() is None:
+        tree: list[psutil.Process] = []
+        for turn in itertools.takewhile(lambda _: child.poll() is None, itertools.count()):
             with contextlib.suppress(psutil.Error):
-                for process in (child, *child.children(recursive=True)):
+                if turn % 10 == 0:  # listing processes at every turn would take a tenth of a core
+                    tree = [child, *child.children(recursive=True)]
+                for process in tree:
                     peaks[process.pid] = max(peaks.get(process.pid, 0), _peak_bytes(process))
             time.sleep(0.02)
         if child.returncode:

@@ -46,6 +46,7 @@ def line(data: bytes) -> None:
     _wire.walk(window)
     _, starts, lengths = _wire.explode(window, np.array([0]), np.array([len(data)]), 4)
     values, sizes, _ = _wire.pick(window, starts, lengths, (1, 4))
+    _wire.pick_one_of(window, values[1], sizes[1], 0b10011100, 0b1100000)
     _wire.gather(window, values[1], sizes[1])
 
 

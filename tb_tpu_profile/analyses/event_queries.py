@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tb_tpu_profile.analyses.event_tables import EVENTS, event_rows
-from tb_tpu_profile.model.columns import Ints, to_numpy
+from tb_tpu_profile.model.columns import Ints, no_rows, to_numpy
 from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.model.profile import Host, Profile, remembered
 
@@ -89,7 +89,7 @@ def all_events(profile: Profile, order: str) -> pa.Table:
 
 def _in_nanoseconds(pieces: list[pa.Table], origin_ns: int, order: str) -> pa.Table:
     """Whole nanoseconds, since a double cannot hold a Unix time; the `_ps` columns stay exact."""
-    table = pa.concat_tables([EVENTS.empty_table(), *pieces]).drop_columns("derived")
+    table = pa.concat_tables([no_rows(EVENTS), *pieces]).drop_columns("derived")
     start_ps = to_numpy(table["start_ps"])
     end_ps = start_ps + to_numpy(table["duration_ps"])
     start_ns, end_ns = ((ps + 500) // 1000 + origin_ns for ps in (start_ps, end_ps))

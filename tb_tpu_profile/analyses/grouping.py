@@ -8,7 +8,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.model.columns import Floats, Ints, Rows, to_numpy
+from tb_tpu_profile.model.columns import Floats, Ints, Rows, no_rows, to_numpy
 
 Reduction = Literal["sum", "min", "max"]
 
@@ -70,7 +70,7 @@ def merge(
     reductions: Mapping[str, Reduction],
 ) -> pa.Table:
     """Folds in one table after another, so that memory does not grow with their number."""
-    merged = schema.empty_table()
+    merged = no_rows(schema)
     for table in tables:
         if len(table):
             both = pa.concat_tables([merged, table]) if len(merged) else table

@@ -23,6 +23,11 @@ def make_table(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
+def no_rows(schema: pa.Schema) -> pa.Table:
+    """`Schema.empty_table` takes a hundred times as long, which adds up over a pod's summaries."""
+    return pa.Table.from_batches([], schema)
+
+
 def _is_scalar(values: Any) -> bool:
     return values is None or isinstance(values, str | bytes | int | float | np.generic)
 

@@ -9,7 +9,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.model.columns import Ints, Mask, Rows, ranges, to_numpy
+from tb_tpu_profile.model.columns import Ints, Mask, Rows, no_rows, ranges, to_numpy
 from tb_tpu_profile.model.nesting import Nesting
 from tb_tpu_profile.model.schemas import recorded
 from tb_tpu_profile.model.tracks import Role, Track
@@ -55,8 +55,8 @@ class Recording:
         self.duration_ps: Ints = to_numpy(events["duration_ps"])
         self.kind: npt.NDArray[np.int32] = to_numpy(events["kind"])
         self.kinds: pa.Table = tables["kinds"]
-        self.flows: pa.Table = tables.get("flows", recorded.FLOWS.empty_table())
-        self.counters: pa.Table = tables.get("counters", recorded.COUNTERS.empty_table())
+        self.flows: pa.Table = tables.get("flows", no_rows(recorded.FLOWS))
+        self.counters: pa.Table = tables.get("counters", no_rows(recorded.COUNTERS))
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -120,7 +120,7 @@ class Recording:
     def arguments(self, rows: Rows) -> pa.Table:
         """Every recorded argument of these rows as text (`recorded.ARGUMENTS`). Reads the file."""
         if self._decode_arguments is None or not len(rows):
-            return recorded.ARGUMENTS.empty_table()
+            return no_rows(recorded.ARGUMENTS)
         return self._decode_arguments(np.asarray(rows, np.int64))
 
     @cached_property

@@ -28,5 +28,11 @@ def pick(
 ) -> tuple[_Ints, _Ints, NDArray[np.bool_]]:
     """Values and sizes of singular fields, a row per number, and which messages are malformed."""
 
+def pick_one_of(data: _Bytes, starts: _Ints, lengths: _Ints, scalars: int, delimited: int) -> _Ints:
+    """Rows of each message's field 1, and of the number, value and size of its oneof's member.
+
+    `scalars` and `delimited` have a bit for the number of each member. Number 0 stands for none.
+    """
+
 def gather(data: _Bytes, starts: _Ints, lengths: _Ints) -> tuple[_Ints, NDArray[np.uint8]]:
     """The spans joined, as the offsets and data of an Arrow large binary array."""

@@ -141,6 +141,42 @@ def pick(
     return picked_values, picked_sizes, malformed.view(np.bool_)
 
 
+def pick_one_of(
+    const uint8_t[::1] data,
+    const int64_t[::1] starts,
+    const int64_t[::1] lengths,
+    uint64_t scalars,
+    uint64_t delimited,
+):
+    check_spans(data, starts, lengths)
+    picked = np.zeros((4, starts.shape[0]), np.int64)
+    cdef int64_t[:, ::1] out = picked
+    cdef const uint8_t* base = &data[0]
+    cdef const uint8_t* at
+    cdef const uint8_t* end
+    cdef Field field
+    cdef Py_ssize_t row
+    cdef bint is_delimited
+    cdef uint64_t[2] members = [scalars, delimited]
+    with nogil:
+        for row in range(starts.shape[0]):
+            out[3, row] = C_SCALAR
+            at = base + starts[row] if lengths[row] > 0 else base
+            end = at + max(lengths[row], 0)
+            while at < end:
+                at = read_field(at, end, &field)
+                if at == NULL:
+                    break
+                is_delimited = field.wire == DELIMITED
+                if field.number == 1:
+                    out[0, row] = 0 if is_delimited else <int64_t>field.value
+                elif field.number < 64 and members[is_delimited] >> field.number & 1:
+                    out[1, row] = field.number
+                    out[2, row] = (at - base) - field.value if is_delimited else field.value
+                    out[3, row] = <int64_t>field.value if is_delimited else C_SCALAR
+    return picked
+
+
 def gather(const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] lengths):
     check_spans(data, starts, lengths)
     bounds = np.zeros(starts.shape[0] + 1, np.int64)

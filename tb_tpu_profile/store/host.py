@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
-from tb_tpu_profile.model.columns import Ints
+from tb_tpu_profile.model.columns import Ints, no_rows
 from tb_tpu_profile.model.contents import HLO_LOCATIONS, Contents, Facts, Notice
 from tb_tpu_profile.model.errors import DamagedError, ProfileError
 from tb_tpu_profile.model.profile import Memo, Summary
@@ -60,11 +60,6 @@ def _decode_arguments(
         return file.format.reader.arguments(source, contents, rows)
     finally:
         source.close()
-
-
-@functools.cache
-def _no_rows(summary: Summary) -> pa.Table:
-    return summary.schema.empty_table()
 
 
 class StoredHost:
@@ -153,7 +148,7 @@ class StoredHost:
             return Contents({"table": summary.compute(self) if ready is None else ready})
 
         if self._bundle and self._bundle.is_empty(summary.name):
-            return _no_rows(summary)
+            return no_rows(summary.schema)
         with self._results.get((summary.name, "lock"), threading.Lock):
             return self._stored(summary.name, compute).tables["table"]
 

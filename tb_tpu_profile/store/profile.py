@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from tb_tpu_profile.model.columns import no_rows
 from tb_tpu_profile.model.contents import Notice
 from tb_tpu_profile.model.errors import ProfileError, UsageError
 from tb_tpu_profile.model.profile import Host, Memo, Summary
@@ -187,7 +188,7 @@ class StoredProfile:
             table.add_column(0, "host", pa.repeat(host.name, len(table)))
             for host, table in self.tables(summary)
         ]
-        return pa.concat_tables(named) if named else schema.empty_table()
+        return pa.concat_tables(named) if named else no_rows(schema)
 
 
 def _align(hosts: list[StoredHost]) -> dict[str, int | None]:

@@ -11,6 +11,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from tb_tpu_profile.model.contents import Contents
@@ -54,7 +55,15 @@ def _loose_hlo(files: HostFiles) -> StoredHost:
     return StoredHost(files, Cache(), Progress())
 
 
+@functools.cache
+def _let_malloc_keep_memory() -> None:
+    """glibc returns freed memory to the system, to fault it in again for the next host, unless
+    it has seen a larger block freed."""
+    np.empty(16 << 20, np.uint8)
+
+
 def summarise(files: HostFiles, hlo: HostFiles) -> Summarised:
+    _let_malloc_keep_memory()
     # Downloads go here. In the real cache, a pod's would push out its own summaries.
     scratch = Path(tempfile.gettempdir(), f"tb-tpu-profile-{uuid.uuid4().hex}")
     loose = _loose_hlo(hlo) if hlo.files else None

@@ -16,7 +16,7 @@ from tb_tpu_profile.analyses.ops.totals import totals
 from tb_tpu_profile.analyses.overview.summaries import busiest
 from tb_tpu_profile.analyses.steps.merging import run_steps
 from tb_tpu_profile.analyses.steps.statistics import step_time
-from tb_tpu_profile.model.columns import Floats, make_table, table_of_rows
+from tb_tpu_profile.model.columns import Floats, make_table, no_rows, table_of_rows
 from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.model.schemas.ops import HANDOFFS
 from tb_tpu_profile.model.schemas.reported import stated
@@ -47,7 +47,7 @@ class Costs:
 def _ops(profile: Profile) -> pa.Table:
     times = totals(profile)
     if times.unattributed_ps > (times.op_ps or 0):  # kernels that name no op say more
-        return COSTS.empty_table()
+        return no_rows(COSTS)
     return pa.concat_tables([tables.timed_ops(profile), tables.unattributed_table(profile)])
 
 

@@ -9,7 +9,7 @@ from tb_tpu_profile.analyses.ops.names import Texts
 from tb_tpu_profile.analyses.ops.op_events import op_events
 from tb_tpu_profile.analyses.ops.op_times import add_runs, new_sums
 from tb_tpu_profile.analyses.steps.summaries import steps
-from tb_tpu_profile.model.columns import Ints, make_table, to_numpy
+from tb_tpu_profile.model.columns import Ints, make_table, no_rows, to_numpy
 from tb_tpu_profile.model.profile import Host, summary
 
 # One row per op that ran in a counted step. Steps are counted once for each device.
@@ -38,7 +38,7 @@ def program_names(modules: Texts) -> Texts:
 def step_ops(host: Host) -> pa.Table:
     events, table = op_events(host), host.table(steps)
     if events is None:
-        return STEP_OPS.empty_table()
+        return no_rows(STEP_OPS)
     counted = table.filter(pc.and_(table["excluded"].is_null(), table["start_ps"].is_valid()))
     devices = np.array(counted["device"].to_pylist(), object)
     starts = to_numpy(counted["start_ps"])

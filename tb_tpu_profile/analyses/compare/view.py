@@ -14,7 +14,7 @@ from tb_tpu_profile.analyses.compare.step_change import part_changes, step_chang
 from tb_tpu_profile.analyses.compare.summaries import program_names
 from tb_tpu_profile.analyses.compare.tree import NO_SCOPE, differential_tree
 from tb_tpu_profile.analyses.grouping import Groups, floats, ratio, with_columns
-from tb_tpu_profile.model.columns import Floats, Mask, take_or_null, to_numpy
+from tb_tpu_profile.model.columns import Floats, Mask, no_rows, take_or_null, to_numpy
 from tb_tpu_profile.model.profile import Profile
 
 _PROGRAMS_NAMED = 5
@@ -29,7 +29,7 @@ def compare(base: Profile, new: Profile) -> dict[str, Any]:
     steps, parts = step_change(base, new), part_changes(base, new)
     per_step = steps["why_unknown"] is None
     notes = [*wording.step_notes(steps), *wording.setup_notes(base, new)]
-    nothing = Costs(COSTS.empty_table(), "")
+    nothing = Costs(no_rows(COSTS), "")
     source, old, now = common_costs(base, new, per_step) or (None, nothing, nothing)
     if source is None:
         notes.append(_NOTHING_IN_COMMON)

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from tb_tpu_profile.analyses.grouping import Groups, Reduction, sum_by
 from tb_tpu_profile.analyses.ops import names
 from tb_tpu_profile.analyses.steps.activities import OWN_LOADER, thread_rows
-from tb_tpu_profile.model.columns import Ints, Mask, make_table, take_or_null, to_numpy
+from tb_tpu_profile.model.columns import Ints, Mask, make_table, no_rows, take_or_null, to_numpy
 from tb_tpu_profile.model.nesting import Nesting
 from tb_tpu_profile.model.profile import Host, summary
 from tb_tpu_profile.model.recording import Recording
@@ -29,13 +29,13 @@ _READ_AHEAD = "::(MemoryReader|MemoryWriter|Interleave|Prefetch|ParallelMap)"
 def input_ops(host: Host) -> pa.Table:
     recording = host.recording
     if recording is None:
-        return INPUT_OPS.empty_table()
+        return no_rows(INPUT_OPS)
     kinds = _described(recording)
     is_input = to_numpy(kinds["library"].is_valid())
     is_loader = to_numpy(pc.equal(kinds["library"], "loader"), unknown=False)
     rows = thread_rows(recording, is_input)
     if not len(rows):
-        return INPUT_OPS.empty_table()
+        return no_rows(INPUT_OPS)
     kind, count = recording.kind[rows], len(is_input)
     nesting = _nested(recording, rows)
     is_op = to_numpy(names.parse_tf_op(kinds["name"])["kind"].is_valid())

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from tb_tpu_profile.analyses.memory.activity import Activity, activities
 from tb_tpu_profile.analyses.memory.samples import DESCRIPTION, read_curve, read_samples
-from tb_tpu_profile.model.columns import make_table, table_of_rows
+from tb_tpu_profile.model.columns import make_table, no_rows, table_of_rows
 from tb_tpu_profile.model.profile import Host, Profile, remembered, summary
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.schemas.memory import (
@@ -31,7 +31,7 @@ def recorded(host: Host) -> Iterator[tuple[Recording, Activity]]:
 @summary("allocator_samples", ALLOCATOR_SAMPLES)
 def allocator_samples(host: Host) -> pa.Table:
     curves = (read_curve(*each, _MOST_SAMPLES, "allocation_bytes") for each in recorded(host))
-    return pa.concat_tables([ALLOCATOR_SAMPLES.empty_table(), *curves])
+    return pa.concat_tables([no_rows(ALLOCATOR_SAMPLES), *curves])
 
 
 def samples_of(host: Host, allocator: str) -> pa.Table:
@@ -56,7 +56,7 @@ def allocator_peaks(host: Host) -> pa.Table:
 
 @summary("allocations_at_peak", ALLOCATIONS_AT_PEAK)
 def allocations_at_peak(host: Host) -> pa.Table:
-    tables = [ALLOCATIONS_AT_PEAK.empty_table()]
+    tables = [no_rows(ALLOCATIONS_AT_PEAK)]
     for recording, activity in recorded(host):
         before = activity.take(slice(activity.peak() + 1))
         [peak] = read_samples(recording, before.events[-1:]).to_pylist()

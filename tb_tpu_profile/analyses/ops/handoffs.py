@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tb_tpu_profile.analyses.grouping import Groups, sum_by
 from tb_tpu_profile.analyses.ops.op_events import OpEvents, op_events
-from tb_tpu_profile.model.columns import Ints, make_table
+from tb_tpu_profile.model.columns import Ints, make_table, no_rows
 from tb_tpu_profile.model.profile import Host, summary
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.schemas.ops import HANDOFFS
@@ -19,7 +19,7 @@ from tb_tpu_profile.model.schemas.ops import HANDOFFS
 def handoff_times(host: Host) -> pa.Table:
     events = op_events(host)
     if events is None or events.hardware != "CPU":
-        return HANDOFFS.empty_table()
+        return no_rows(HANDOFFS)
     recording = events.recording
     runs, markers = _late_markers(events)
     ended = recording.start_ps[runs] + recording.duration_ps[runs]

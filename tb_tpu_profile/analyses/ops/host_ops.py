@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from tb_tpu_profile.analyses.grouping import Groups, Reduction, sum_by
 from tb_tpu_profile.analyses.ops import names
 from tb_tpu_profile.analyses.ops.eager import ran_eagerly
-from tb_tpu_profile.model.columns import Ints, make_table, to_numpy
+from tb_tpu_profile.model.columns import Ints, make_table, no_rows, to_numpy
 from tb_tpu_profile.model.nesting import Nesting
 from tb_tpu_profile.model.profile import Host, remembered, summary
 from tb_tpu_profile.model.recording import Recording
@@ -36,11 +36,11 @@ def host_op_windows(host: Host) -> pa.Table:
 def _host_ops(host: Host) -> tuple[pa.Table, pa.Table]:
     recording = host.recording
     if recording is None:
-        return FRAMEWORK_OPS.empty_table(), OP_WINDOWS.empty_table()
+        return no_rows(FRAMEWORK_OPS), no_rows(OP_WINDOWS)
     name, op_type = _ops_of_kinds(recording.kinds, host.facts.hardware == "TPU")
     rows = _on_threads(recording, recording.rows_of(to_numpy(name.is_valid())))
     if not len(rows):
-        return FRAMEWORK_OPS.empty_table(), OP_WINDOWS.empty_table()
+        return no_rows(FRAMEWORK_OPS), no_rows(OP_WINDOWS)
     start, duration = recording.start_ps[rows], recording.duration_ps[rows]
     kind = recording.kind[rows]
     bounds = np.unique(np.searchsorted(rows, recording.track_bounds))

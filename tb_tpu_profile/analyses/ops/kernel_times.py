@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from tb_tpu_profile.analyses.grouping import Groups, Reduction, sum_by
 from tb_tpu_profile.analyses.ops import names
 from tb_tpu_profile.analyses.ops.op_events import framework_op_of_kinds, op_events
-from tb_tpu_profile.model.columns import Mask, make_table, to_numpy
+from tb_tpu_profile.model.columns import Mask, make_table, no_rows, to_numpy
 from tb_tpu_profile.model.profile import Host, summary
 from tb_tpu_profile.model.schemas.ops import KERNELS
 
@@ -51,7 +51,7 @@ def could_use_tensor_cores(ops: names.Texts) -> Mask:
 def kernel_times(host: Host) -> pa.Table:
     events = op_events(host)
     if events is None or events.hardware != "GPU":
-        return KERNELS.empty_table()
+        return no_rows(KERNELS)
     count = len(events.ops)
     occurrences, total, longest = np.zeros((3, count), np.int64)
     shortest = np.full(count, np.iinfo(np.int64).max)

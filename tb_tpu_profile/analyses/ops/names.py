@@ -36,7 +36,11 @@ def matches(texts: Texts, pattern: str) -> Mask:
     """Marks the texts that contain a match of the RE2 `pattern`. Null matches nothing."""
     if texts.null_count == len(texts):
         return np.zeros(len(texts), bool)
-    return to_numpy(pc.match_substring_regex(texts, pattern), unknown=False)
+    if 2 * texts.null_count < len(texts):
+        return to_numpy(pc.match_substring_regex(texts, pattern), unknown=False)
+    found = to_numpy(texts.is_valid()).copy()  # Arrow would run the pattern on the nulls too
+    found[found] = to_numpy(pc.match_substring_regex(texts.drop_null(), pattern))
+    return found
 
 
 def _groups(texts: pa.Array, pattern: str) -> list[pa.Array]:
@@ -62,6 +66,11 @@ def parse_tf_op(texts: Texts) -> pa.Table:
     whole = _plain(texts)
     if whole.null_count == len(whole):
         return pa.table({"kind": whole, "name": whole, "type": whole})
+    encoded = whole.dictionary_encode()
+    return _parse_tf_op(encoded.dictionary).take(encoded.indices)
+
+
+def _parse_tf_op(whole: pa.Array) -> pa.Table:
     name, stated = _groups(whole, r"(?s)^(?P<name>[^:]*):(?P<type>.*)$")
     (memcpy,) = _groups(whole, _MEMCPY)
     untyped = pc.equal(stated, "")

@@ -17,7 +17,7 @@ from tb_tpu_profile.analyses.ops.op_events import (
     nesting_order,
     op_events,
 )
-from tb_tpu_profile.model.columns import Floats, Ints, Rows, make_table, to_numpy
+from tb_tpu_profile.model.columns import Floats, Ints, Rows, make_table, no_rows, to_numpy
 from tb_tpu_profile.model.profile import Host, remembered, summary
 from tb_tpu_profile.model.schemas.ops import OPS, UNATTRIBUTED
 from tb_tpu_profile.model.tracks import Role, Track
@@ -39,7 +39,7 @@ _LABELS = ("tf_op", "level 0", "hlo_category", "source", "source_stack", "dedupl
 def op_times(host: Host) -> pa.Table:
     events = op_events(host)
     if events is None:
-        return OPS.empty_table()
+        return no_rows(OPS)
     ops = measured(events, np.arange(len(events.ops)), sum(sums_by_device(host).values()))
     if events.hardware == "TPU":
         ops = with_columns(ops, dma_stall_ps=_stalls(events))

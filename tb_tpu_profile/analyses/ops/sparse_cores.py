@@ -13,7 +13,7 @@ from tb_tpu_profile.analyses.ops.op_events import (
     sparse_core_op_events,
 )
 from tb_tpu_profile.analyses.ops.op_times import add_runs, by_op, measured, new_sums
-from tb_tpu_profile.model.columns import Ints, Rows, take_or_null
+from tb_tpu_profile.model.columns import Ints, Rows, no_rows, take_or_null
 from tb_tpu_profile.model.profile import Host, summary
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.schemas.ops import OPS
@@ -25,7 +25,7 @@ _OFFLOAD_ID_BITS = 40
 def sparse_core_op_times(host: Host) -> pa.Table:
     events = sparse_core_op_events(host)
     if events is None:
-        return OPS.empty_table()
+        return no_rows(OPS)
     starters = op_events(host)
     parts = []
     for runs in events.runs():

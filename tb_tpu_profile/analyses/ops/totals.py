@@ -16,7 +16,7 @@ from tb_tpu_profile.analyses.ops.op_events import (
 )
 from tb_tpu_profile.analyses.ops.op_times import sums_by_device
 from tb_tpu_profile.analyses.ops.tables import timed_ops, unattributed_table
-from tb_tpu_profile.model.columns import table_of_rows
+from tb_tpu_profile.model.columns import Mask, no_rows, table_of_rows
 from tb_tpu_profile.model.profile import Host, Profile, remembered, summary
 from tb_tpu_profile.model.schemas.ops import OP_WINDOWS
 from tb_tpu_profile.model.schemas.reported import reported
@@ -78,22 +78,22 @@ def module_times(profile: Profile) -> dict[str, int]:
 def op_windows(host: Host) -> pa.Table:
     events = op_events(host)
     if events is None:
-        return OP_WINDOWS.empty_table()
-    rows = []
+        return no_rows(OP_WINDOWS)
+    # XProf's window also covers where its timeline draws the framework ops, by the host's clock.
+    # Trace JSON, which has no program ids, can have the two clocks far apart.
+    recording, rows = events.recording, []
+    named = recording.kinds_matching(".", "tf_op") & recording.kinds_with("program_id")
     for device, sums in sums_by_device(host).items():
         busy = int(sums[:, 2].sum())
         on_host = events.hardware == "CPU"
-        idle = _idle_in_pool(events) if on_host else max(0, _window(events, device) - busy)
+        idle = _idle_in_pool(events) if on_host else max(0, _window(events, device, named) - busy)
         rows.append({"device": device, "busy_ps": busy, "idle_ps": idle})
     return table_of_rows(OP_WINDOWS, rows)
 
 
-def _window(events: OpEvents, device: str | None) -> int:
+def _window(events: OpEvents, device: str | None, named: Mask) -> int:
     recording, edges = events.recording, []
     every_kind = np.ones(len(recording.kinds), np.uint8)
-    # XProf's window also covers where its timeline draws the framework ops, by the host's clock.
-    # Trace JSON, which has no program ids, can have the two clocks far apart.
-    named = recording.kinds_matching(".", "tf_op") & recording.kinds_with("program_id")
     for track in [*events.tracks, *recording.tracks_with(Role.STEPS, hardware="TPU")]:
         if track.device == device:
             kind = recording.kind[track.rows]

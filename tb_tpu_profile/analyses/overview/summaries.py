@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from tb_tpu_profile.analyses.grouping import Groups
 from tb_tpu_profile.analyses.steps.activities import thread_rows
-from tb_tpu_profile.model.columns import make_table, table_of_rows
+from tb_tpu_profile.model.columns import make_table, no_rows, table_of_rows
 from tb_tpu_profile.model.profile import Host, summary
 from tb_tpu_profile.model.schemas.steps import BUSIEST, CAPTURE_SIGNS
 from tb_tpu_profile.model.tracks import Role
@@ -23,7 +23,7 @@ def capture_signs(host: Host) -> pa.Table:
     """Launches of TPU and GPU work, and the spans in which a device dropped its events."""
     recording = host.recording
     if recording is None:
-        return CAPTURE_SIGNS.empty_table()
+        return no_rows(CAPTURE_SIGNS)
     found = []
     for sign, pattern in _SIGNS.items():
         kinds = recording.kinds_matching(pattern)
@@ -39,7 +39,7 @@ def busiest(host: Host) -> pa.Table:
     """Only asked for where no op ran, since it needs the self time of every event."""
     recording = host.recording
     if recording is None or not len(recording):
-        return BUSIEST.empty_table()
+        return no_rows(BUSIEST)
     count = len(recording.kinds)
     own = [track for track in recording.tracks if track.role is not Role.PRODUCER_DERIVED]
     rows = slice(None) if len(own) == len(recording.tracks) else recording.rows_on(own)

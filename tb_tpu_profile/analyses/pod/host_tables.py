@@ -19,7 +19,7 @@ from tb_tpu_profile.analyses.steps.activities import (
 )
 from tb_tpu_profile.analyses.steps.merging import of_main_devices
 from tb_tpu_profile.analyses.steps.summaries import steps
-from tb_tpu_profile.model.columns import Ints, make_table, take_or_null, to_numpy
+from tb_tpu_profile.model.columns import Ints, make_table, no_rows, take_or_null, to_numpy
 from tb_tpu_profile.model.profile import Host, remembered, summary
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.schemas.pod import COLLECTIVE_OPS, COLLECTIVE_RUNS, CORE_STEPS
@@ -44,7 +44,7 @@ class _Collectives(NamedTuple):
 def core_steps(host: Host) -> pa.Table:
     table = _steps(host)
     if not len(table):
-        return CORE_STEPS.empty_table()
+        return no_rows(CORE_STEPS)
     met = np.full(len(table) + 1, np.iinfo(np.int64).min)  # runs outside all steps go last
     if found := _collectives(host):
         np.maximum.at(met, to_numpy(found.runs["core_step"]), found.end_ps)
@@ -66,12 +66,12 @@ def core_steps(host: Host) -> pa.Table:
 
 @summary("pod_collective_ops", COLLECTIVE_OPS)
 def collective_ops(host: Host) -> pa.Table:
-    return found.ops if (found := _collectives(host)) else COLLECTIVE_OPS.empty_table()
+    return found.ops if (found := _collectives(host)) else no_rows(COLLECTIVE_OPS)
 
 
 @summary("pod_collective_runs", COLLECTIVE_RUNS)
 def collective_runs(host: Host) -> pa.Table:
-    return found.runs if (found := _collectives(host)) else COLLECTIVE_RUNS.empty_table()
+    return found.runs if (found := _collectives(host)) else no_rows(COLLECTIVE_RUNS)
 
 
 @remembered

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from tb_tpu_profile.analyses.grouping import Groups, floats
 from tb_tpu_profile.analyses.pod.grid import Cores, Grid, cores_from
 from tb_tpu_profile.analyses.pod.matching import BY_NUMBER
-from tb_tpu_profile.model.columns import Floats, to_numpy
+from tb_tpu_profile.model.columns import Floats, no_rows, to_numpy
 from tb_tpu_profile.model.profile import Host, Profile, Summary, remembered, summary
 from tb_tpu_profile.model.schemas.pod import POD_ALL_REDUCES, POD_CHANNELS, POD_STEPS
 from tb_tpu_profile.model.schemas.reported import reported
@@ -25,17 +25,17 @@ _PARTS = (
 
 @summary("pod_steps", POD_STEPS)
 def old_steps(host: Host) -> pa.Table:
-    return POD_STEPS.empty_table()
+    return no_rows(POD_STEPS)
 
 
 @summary("pod_all_reduces", POD_ALL_REDUCES)
 def old_all_reduces(host: Host) -> pa.Table:
-    return POD_ALL_REDUCES.empty_table()
+    return no_rows(POD_ALL_REDUCES)
 
 
 @summary("pod_channels", POD_CHANNELS)
 def old_channels(host: Host) -> pa.Table:
-    return POD_CHANNELS.empty_table()
+    return no_rows(POD_CHANNELS)
 
 
 @remembered
@@ -47,7 +47,7 @@ def _owner(profile: Profile) -> Host | None:
 
 def old_table(profile: Profile, which: Summary) -> pa.Table:
     owner = _owner(profile)
-    return which.schema.empty_table() if owner is None else owner.table(which)
+    return no_rows(which.schema) if owner is None else owner.table(which)
 
 
 def _sum(table: pa.Table, names: tuple[str, ...]) -> Floats:

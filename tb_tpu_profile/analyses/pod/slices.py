@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from tb_tpu_profile.analyses.grouping import Groups, Reduction, merge
 from tb_tpu_profile.analyses.ops.op_events import enclosing, modules_track, op_events
 from tb_tpu_profile.analyses.pod.sequences import latest_before
-from tb_tpu_profile.model.columns import table_of_rows, to_numpy
+from tb_tpu_profile.model.columns import no_rows, table_of_rows, to_numpy
 from tb_tpu_profile.model.errors import ProfileError
 from tb_tpu_profile.model.hlo.shapes import Shape, result_shape
 from tb_tpu_profile.model.profile import Host, Profile, remembered, summary
@@ -38,11 +38,11 @@ class _Op(NamedTuple):
 def slice_transfers(host: Host) -> pa.Table:
     recording = host.recording if host.facts.hardware == "TPU" and host.facts.event_count else None
     if recording is None:
-        return SLICE_TRANSFERS.empty_table()
+        return no_rows(SLICE_TRANSFERS)
     role = to_numpy(pc.index_in(recording.kinds["hlo_category"], pa.array(_CATEGORIES)), unknown=-1)
     events = op_events(host) if (role >= 0).any() else None
     if events is None:
-        return SLICE_TRANSFERS.empty_table()
+        return no_rows(SLICE_TRANSFERS)
     track = min(events.tracks, key=lambda track: (len(track.process), track.process))
     rows = track.first + np.flatnonzero(role[recording.kind[track.rows]] >= 0)
     if modules := modules_track(recording, track):
@@ -55,7 +55,7 @@ def slice_transfers(host: Host) -> pa.Table:
     # Callbacks to Python are host transfers too.
     between_slices = any(op.transfer_type or op.group_size for op in ops)
     if not between_slices and not recording.kinds_matching("^MegaScale:").any():
-        return SLICE_TRANSFERS.empty_table()
+        return no_rows(SLICE_TRANSFERS)
 
     key = Groups(pa.array([op.rendezvous for op in ops], pa.string())).of_row[distinct.of_row]
     role = role[recording.kind[rows]]

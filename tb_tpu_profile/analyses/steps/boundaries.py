@@ -79,10 +79,13 @@ def _from_steps_line(host: Host, device: Device, markers: Markers | None) -> Bou
     assert recording is not None and device.steps is not None
     rows = recording.rows_on([device.steps])
     spans = spans_of(recording, rows)
-    number = _numbers_in_names(recording, rows)
-    as_recorded = _ordered("steps-line", "Steps", spans, number, pa.nulls(len(rows), pa.string()))
+
+    def as_recorded() -> Boundaries:
+        number, name = _numbers_in_names(recording, rows), pa.nulls(len(rows), pa.string())
+        return _ordered("steps-line", "Steps", spans, number, name)
+
     if markers is None or markers.source != "markers":
-        return as_recorded
+        return as_recorded()
     step = markers.causing(host, rows)
     program = np.zeros(len(rows), np.int64)
     if device.modules is not None:
@@ -95,7 +98,7 @@ def _from_steps_line(host: Host, device: Device, markers: Markers | None) -> Bou
     # A host step that runs several programs has an event for each, which become one step.
     merged = _marked_hulls(markers, spans, step)
     if merged is None:
-        return as_recorded
+        return as_recorded()
     linked_rows = np.flatnonzero(step >= 0)
     first, last = linked_rows[0], linked_rows[-1]
     if len(merged) == len(linked_rows):

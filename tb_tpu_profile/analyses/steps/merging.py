@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from tb_tpu_profile.analyses.grouping import Groups, floats, with_columns
 from tb_tpu_profile.analyses.pod.matching import HostSteps, match
 from tb_tpu_profile.analyses.steps.summaries import steps
-from tb_tpu_profile.model.columns import Ints, make_table, to_numpy
+from tb_tpu_profile.model.columns import Ints, make_table, no_rows, to_numpy
 from tb_tpu_profile.model.profile import Host, Profile, remembered, summary
 from tb_tpu_profile.model.schemas.steps import STEP_PARTS, STEPS
 
@@ -34,7 +34,7 @@ def host_steps(table: pa.Table) -> pa.Table:
     """One host's `steps` summary as MERGED. A step left out on one device is left out."""
     table = of_main_devices(table)
     if not len(table):
-        return MERGED.empty_table()
+        return no_rows(MERGED)
     time = pc.coalesce(table["period_ps"], table["duration_ps"]).fill_null(0)
     columns = {name: table[name] for name in table.column_names if name != "device"}
     more = {"time_ps": time, "end_ps": pc.add(table["start_ps"], time), "devices": 1}
@@ -65,7 +65,7 @@ def run_steps(profile: Profile, device: str | None = None) -> pa.Table:
     # A host without devices only coordinates, and its markers say nothing about theirs.
     tables = [t for t in tables if t["excluded"].null_count] or tables
     if len(tables) < 2:
-        return tables[0] if tables else MERGED.empty_table()
+        return tables[0] if tables else no_rows(MERGED)
     rows = pa.concat_tables(_numbered_alike(tables))
     groups = _same_step(rows, np.repeat(np.arange(len(tables)), [len(t) for t in tables]))
     counts = to_numpy(rows["excluded"].is_null())

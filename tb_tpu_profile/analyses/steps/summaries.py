@@ -20,7 +20,7 @@ from tb_tpu_profile.analyses.steps.boundaries import (
 from tb_tpu_profile.analyses.steps.exclusions import NO_DEVICE_WORK, Reasons, reasons_to_exclude
 from tb_tpu_profile.analyses.steps.markers import markers_of
 from tb_tpu_profile.analyses.steps.parts import measure
-from tb_tpu_profile.model.columns import Ints, make_table, table_of_rows
+from tb_tpu_profile.model.columns import Ints, make_table, no_rows, table_of_rows
 from tb_tpu_profile.model.profile import Host, remembered, summary
 from tb_tpu_profile.model.schemas.steps import DEVICES, STEP_PARTS, STEPS
 
@@ -47,12 +47,12 @@ SUMMARIES = (steps, devices)
 def _analyse(host: Host) -> _Analysis:
     recording = host.recording
     if recording is None or not len(recording):
-        return _Analysis(STEPS.empty_table(), DEVICES.empty_table())
+        return _Analysis(no_rows(STEPS), no_rows(DEVICES))
     accelerators = devices_of(recording)
     working = [device for device in accelerators if not device.is_idle] or [host_device(recording)]
     rows = _idle_devices(host, accelerators)
     found = numbered_alike([device_boundaries(host, device) for device in working])
-    tables = [STEPS.empty_table()]
+    tables = [no_rows(STEPS)]
     by_name = {device.name: own for device, own in zip(working, found, strict=True)}
     for device, own in zip(working, found, strict=True):
         core, sparse, _ = (device.name or "").partition(" SparseCore")

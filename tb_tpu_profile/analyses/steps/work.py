@@ -16,7 +16,7 @@ from tb_tpu_profile.analyses.steps.activities import (
 )
 from tb_tpu_profile.analyses.steps.markers import markers_of
 from tb_tpu_profile.analyses.steps.summaries import steps
-from tb_tpu_profile.model.columns import Ints, Mask, make_table, to_numpy
+from tb_tpu_profile.model.columns import Ints, Mask, make_table, no_rows, to_numpy
 from tb_tpu_profile.model.nesting import Nesting
 from tb_tpu_profile.model.profile import Host, summary
 from tb_tpu_profile.model.recording import Recording
@@ -37,7 +37,7 @@ def step_work(host: Host) -> pa.Table:
     table = host.table(steps)
     table = table.filter(pc.is_in(table["source"], pa.array(["steps-line", "markers"])))
     if not len(table) or (recording := host.recording) is None:
-        return STEP_WORK.empty_table()
+        return no_rows(STEP_WORK)
     on_devices = table.filter(table["device"].is_valid())
     if not len(on_devices):
         return _on_cpu(host, recording, table)
@@ -46,7 +46,7 @@ def step_work(host: Host) -> pa.Table:
     cores = [device for device in devices_of(recording) if device.steps and device.work]
     own = (table.filter(pc.equal(table["device"], core.name)) for core in cores)
     tables = [_on_core(host, recording, *pair) for pair in zip(cores, own, strict=True)]
-    return pa.concat_tables([STEP_WORK.empty_table(), *tables])
+    return pa.concat_tables([no_rows(STEP_WORK), *tables])
 
 
 def _spans(table: pa.Table) -> Intervals:

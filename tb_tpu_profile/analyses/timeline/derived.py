@@ -21,7 +21,7 @@ from tb_tpu_profile.analyses.ops.op_events import (
 from tb_tpu_profile.analyses.steps.summaries import steps
 from tb_tpu_profile.analyses.timeline.index import one_row_table
 from tb_tpu_profile.analyses.timeline.op_labels import MODULES, SCOPES, Labels, op_labels
-from tb_tpu_profile.model.columns import Ints, make_table, table_of_rows, to_numpy
+from tb_tpu_profile.model.columns import Ints, make_table, no_rows, table_of_rows, to_numpy
 from tb_tpu_profile.model.profile import Host, remembered, summary
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.schemas import recorded
@@ -78,7 +78,7 @@ def derived_recording(host: Host) -> Recording | None:
 def derived_events(host: Host) -> pa.Table:
     recording = host.recording
     if recording is None:
-        return _SCHEMA.empty_table()
+        return no_rows(_SCHEMA)
     step_table = host.table(steps)
     step_table = step_table.filter(step_table["start_ps"].is_valid()).sort_by("start_ps")
     plans = list(_step_plans(recording, step_table))
@@ -86,7 +86,7 @@ def derived_events(host: Host) -> pa.Table:
         plans += _op_plans(host, ops, to_numpy(step_table["start_ps"]), step_table["device"])
     plans = [plan for plan in plans if plan.size]
     if not plans:
-        return _SCHEMA.empty_table()
+        return no_rows(_SCHEMA)
 
     bounds = np.append(0, np.cumsum([plan.size for plan in plans])).tolist()
     start, duration = np.empty((2, bounds[-1]), np.int64)

@@ -15,7 +15,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from tb_tpu_profile.model.columns import Ints, Mask, to_numpy
+from tb_tpu_profile.model.columns import Ints, Mask, no_rows, to_numpy
 from tb_tpu_profile.model.nesting import Nesting
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.native import _viewport
@@ -33,7 +33,7 @@ SCHEMA = pa.schema([(name, pa.large_list(kind)) for name, kind in _ARRAYS.items(
 def one_row_table(schema: pa.Schema, arrays: Mapping[str, Any]) -> pa.Table:
     """Holds arrays of unequal lengths as the lists of one row, without copying them."""
     if not arrays:
-        return schema.empty_table()
+        return no_rows(schema)
     lists = []
     for field in schema:
         values = pa.array(arrays[field.name], field.type.value_type)
@@ -43,7 +43,7 @@ def one_row_table(schema: pa.Schema, arrays: Mapping[str, Any]) -> pa.Table:
 
 def index_table(recording: Recording | None) -> pa.Table:
     if recording is None:
-        return SCHEMA.empty_table()
+        return no_rows(SCHEMA)
     start, duration = recording.start_ps, recording.duration_ps
     order = np.empty(len(recording), np.int32)
     bounds = recording.track_bounds

@@ -14,7 +14,7 @@ from tb_tpu_profile.analyses.timeline.layers import (
     shown_hosts,
 )
 from tb_tpu_profile.model import limits
-from tb_tpu_profile.model.columns import make_table
+from tb_tpu_profile.model.columns import make_table, no_rows
 from tb_tpu_profile.model.errors import UnavailableError
 from tb_tpu_profile.model.profile import Profile
 
@@ -37,7 +37,7 @@ def totals(
         sets = list(map(LaneSet.whole, layers_of(profile, shown_hosts(profile, expand), False)))
     else:
         sets = lane_sets(profile, parse_tracks(profile, tracks))
-    parts = [_SCHEMA.empty_table(), *(_by_kind(lanes, start_ps, end_ps) for lanes in sets)]
+    parts = [no_rows(_SCHEMA), *(_by_kind(lanes, start_ps, end_ps) for lanes in sets)]
     summed = pa.concat_tables(parts).group_by("name").aggregate([(name, "sum") for name in _SUMS])
     table = make_table(_SCHEMA, {"name": summed["name"], **{n: summed[f"{n}_sum"] for n in _SUMS}})
     table = table.sort_by([("self_ps", "descending"), ("name", "ascending")])

@@ -11,7 +11,7 @@ from tb_tpu_profile.analyses.steps.activities import host_activity
 from tb_tpu_profile.findings.host import names
 from tb_tpu_profile.findings.host.stepping import stepping, without
 from tb_tpu_profile.findings.host.thread import MainThread, main_thread, part
-from tb_tpu_profile.model.columns import Ints, Mask, make_table, to_numpy
+from tb_tpu_profile.model.columns import Ints, Mask, make_table, no_rows, to_numpy
 from tb_tpu_profile.model.profile import Host, remembered, summary
 
 COMPILES = pa.schema(
@@ -82,7 +82,7 @@ def _outermost_calls(thread: MainThread) -> Ints:
 @summary("compiles", COMPILES)
 def compiles(host: Host) -> pa.Table:
     if host.recording is None or not (found := compiles_of(host)).functions:
-        return COMPILES.empty_table()
+        return no_rows(COMPILES)
     start, end = found.spans
     columns: dict[str, Any] = {
         "function": found.functions,

@@ -13,7 +13,7 @@ from tb_tpu_profile.findings.host.compiles import compiles_of
 from tb_tpu_profile.findings.host.stepping import Stepping, shared_by, stepping, without
 from tb_tpu_profile.findings.host.thread import MainThread, count_within, main_thread, part
 from tb_tpu_profile.findings.host.waits import main_launches
-from tb_tpu_profile.model.columns import table_of_rows
+from tb_tpu_profile.model.columns import no_rows, table_of_rows
 from tb_tpu_profile.model.profile import Host, summary
 
 SLOW_STEPS = pa.schema(
@@ -39,7 +39,7 @@ _OF_THE_EXCESS = 0.4  # what a cause must account for
 def slow_steps(host: Host) -> pa.Table:
     steps = stepping(host)
     if steps is None or steps.counted.sum() < thresholds.OUTLIER_LEAST_STEPS:
-        return SLOW_STEPS.empty_table()
+        return no_rows(SLOW_STEPS)
     recompiling = compiles_of(host).of_recompiled
     time = steps.windows.end - steps.windows.start
     own = time - covered(shared_by(steps.idle, recompiling), steps.windows)

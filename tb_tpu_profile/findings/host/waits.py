@@ -15,7 +15,7 @@ from tb_tpu_profile.findings.host import names
 from tb_tpu_profile.findings.host.compiles import compiles_of
 from tb_tpu_profile.findings.host.stepping import Stepping, shared_by, stepping, without
 from tb_tpu_profile.findings.host.thread import MainThread, count_within, main_thread, part
-from tb_tpu_profile.model.columns import Ints, table_of_rows, to_numpy
+from tb_tpu_profile.model.columns import Ints, no_rows, table_of_rows, to_numpy
 from tb_tpu_profile.model.profile import Host, summary
 from tb_tpu_profile.model.tracks import Role
 from tb_tpu_profile.model.units import PS_PER_MS, PS_PER_US
@@ -75,9 +75,7 @@ def usual(values: Ints, hardware: str) -> float:
 @summary("waits", WAITS)
 def waits(host: Host) -> pa.Table:
     steps = stepping(host)
-    return (
-        WAITS.empty_table() if steps is None else table_of_rows(WAITS, [_Waits(host, steps).row()])
-    )
+    return no_rows(WAITS) if steps is None else table_of_rows(WAITS, [_Waits(host, steps).row()])
 
 
 class _Waits:

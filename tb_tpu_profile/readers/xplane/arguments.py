@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.model.columns import Ints, make_table, ranges, to_numpy
+from tb_tpu_profile.model.columns import Ints, make_table, no_rows, ranges, to_numpy
 from tb_tpu_profile.model.contents import Contents
 from tb_tpu_profile.model.schemas.recorded import ARGUMENTS
 from tb_tpu_profile.model.source import Source
@@ -53,7 +53,7 @@ def event_stats(
 
 
 def arguments(source: Source, contents: Contents, rows: Ints) -> pa.Table:
-    tables = [ARGUMENTS.empty_table()]
+    tables = [no_rows(ARGUMENTS)]
     places = contents.tables["xplane:kinds"]
     for own_rows, own, names in event_stats(source, contents, rows):
         kind_of_row = to_numpy(contents.tables["events"]["kind"])[own_rows]

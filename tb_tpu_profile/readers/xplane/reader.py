@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tb_tpu_profile.model import limits
+from tb_tpu_profile.model.columns import no_rows
 from tb_tpu_profile.model.contents import Contents, Notice
 from tb_tpu_profile.model.errors import DamagedError
 from tb_tpu_profile.model.schemas.recorded import KINDS
@@ -124,7 +125,7 @@ def _read_planes(source: Source, planes: list[layout.Plane], pool: Executor) -> 
     clock = Clock(timestamps, properties.get("Task Environment", {}))
     scan = scan_events(source, busy, clock.base_ps, pool)
     kinds = list(pool.map(lambda batch: describe_kinds(source, batch), in_batches(busy, scan.keys)))
-    table = pa.concat_tables([KINDS.empty_table(), *(k.table for k in kinds)]).combine_chunks()
+    table = pa.concat_tables([no_rows(KINDS), *(k.table for k in kinds)]).combine_chunks()
     tracks = [
         TrackName(plane.name, line.name or f"Thread {line.id}", number, line.id)
         for number, plane in enumerate(busy)

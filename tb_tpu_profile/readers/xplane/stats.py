@@ -7,9 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tb_tpu_profile.model.columns import Floats, Ints, Mask, Rows, take_or_null, to_numpy
+from tb_tpu_profile.native import _wire
 from tb_tpu_profile.readers.wire import Column
 
 DOUBLE, UINT64, INT64, STRING, BYTES, REFERENCE = range(2, 8)
+_SCALARS = 1 << DOUBLE | 1 << UINT64 | 1 << INT64 | 1 << REFERENCE
+_DELIMITED = 1 << STRING | 1 << BYTES
 _LONGEST_HEX = 4096
 
 
@@ -50,14 +53,8 @@ class Stats(NamedTuple):
 
     @classmethod
     def decode(cls, owners: Ints, messages: Column) -> "Stats":
-        ids, *fields = messages.pick(1, *range(DOUBLE, REFERENCE + 1))
-        types, values = np.zeros((2, len(owners)), np.int64)
-        sizes = np.full(len(owners), -1)
-        for number, field in enumerate(fields, DOUBLE):
-            has = field.sizes >= 0 if number in (STRING, BYTES) else field.is_scalar
-            if has.any():
-                types[has], values[has], sizes[has] = number, field.values[has], field.sizes[has]
-        return cls(owners, ids.integers, types, Column(messages.data, values, sizes))
+        ids, types, values, sizes = _wire.pick_one_of(*messages, _SCALARS, _DELIMITED)
+        return cls(owners, ids, types, Column(messages.data, values, sizes))
 
     def take(self, rows: Rows | Mask) -> "Stats":
         return Stats(self.owners[rows], self.ids[rows], self.types[rows], self.values.take(rows))
