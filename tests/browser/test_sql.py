@@ -65,3 +65,9 @@ def test_a_long_result_scrolls_sorts_filters_and_is_saved_whole(tab, run):
         tab.main.get_by_role("button", name="CSV").click()
     lines = Path(download.value.path()).read_text().splitlines()
     assert (lines[:2], len(lines)) == (["name,time_ps", "'=row0,0"], 12001)
+
+
+def test_on_a_pod_the_first_query_reads_no_events(tab, add_run, tmp_path):
+    tab.open(run=add_run(Training(hosts=5, steps=2).save(tmp_path), "sql-pod"), view="sql")
+    assert "FROM ops" in tab.main.get_by_role("textbox", name="Query").input_value()
+    expect(tab.main).to_contain_text("all-reduce")

@@ -37,7 +37,7 @@ function nameOf(heat: Heat, row: number | undefined): string {
 
 function drawCells(context: Context, layout: Layout, { heat, part, range, order }: Props): void {
   const paint = painter(part, range);
-  const gap = layout.gutter && layout.cellWidth >= 8 ? 1 : 0;
+  const gap = layout.rowsPerName === 1 && layout.cellWidth >= 8 ? 1 : 0;
   order.forEach((row, place) => {
     heat[`${part}_ps`][row]?.forEach((value, column) => {
       if (value === null) return;
@@ -56,13 +56,20 @@ function drawLabels(context: Context, layout: Layout, { heat, order, marked }: P
   const across = layout.cellWidth * layout.columns;
   const widest = Math.max(...heat.columns.map(({ step }) => `${step}`.length)) * CHARACTER_WIDTH;
   const every = Math.ceil((widest + 14) / layout.cellWidth);
+  const isMarkedAt = (place: number) => marked.includes(heat.rows[order[place] ?? -1]?.host ?? "");
   let tagged = -Infinity;
   order.forEach((row, place) => {
     const [x, y, name] = [layout.x(place, 0), layout.y(place), nameOf(heat, row)];
-    const isMarked = marked.includes(heat.rows[row]?.host ?? "");
+    const isMarked = isMarkedAt(place);
     context.fillStyle = isMarked ? colors.critical : colors.muted;
     if (layout.gutter) {
-      context.fillText(cutter.cut(name, layout.gutter - 6), 0, y + layout.rowHeight / 2);
+      // A marked row just below has the better claim to the room.
+      const below = Array.from({ length: layout.rowsPerName - 1 }, (_, i) => place + 1 + i);
+      if (place - tagged >= layout.rowsPerName && (isMarked || !below.some(isMarkedAt))) {
+        tagged = place;
+        const middle = Math.max(y + layout.rowHeight / 2, 6);
+        context.fillText(cutter.cut(name, layout.gutter - 6), 0, middle);
+      }
     } else if (isMarked && (place - tagged) * layout.rowHeight > 2 * AXIS_HEIGHT) {
       tagged = place;
       const text = cutter.cut(heat.rows[row]?.host ?? "", across - 8);

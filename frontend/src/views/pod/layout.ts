@@ -44,6 +44,7 @@ const WANTED_HEIGHT = 400;
 const LEAST_ROW_HEIGHT = 4;
 const LEAST_CELL_WIDTH = 3;
 const NAMED_FROM_HEIGHT = 13;
+const NAME_SPACING = 24;
 
 /** Many rows wrap into blocks side by side, so that each keeps pixels of its own. */
 export class Layout {
@@ -51,7 +52,7 @@ export class Layout {
   readonly rowsPerBlock: number;
   readonly rowHeight: number;
   readonly cellWidth: number;
-  /** Room at the left for each row's name; 0 if rows are too thin, and blocks are headed instead. */
+  /** Room at the left for rows' names; 0 if there are several blocks, which are headed instead. */
   readonly gutter: number;
   readonly blockWidth: number;
 
@@ -69,9 +70,14 @@ export class Layout {
     const height = Math.floor(WANTED_HEIGHT / this.rowsPerBlock);
     const least = this.rowsPerBlock > 2000 ? 2 : LEAST_ROW_HEIGHT;
     this.rowHeight = Math.min(24, Math.max(least, rows <= 40 ? NAMED_FROM_HEIGHT : 0, height));
-    this.gutter = this.rowHeight >= NAMED_FROM_HEIGHT ? Math.min(nameWidth, width / 3) : 0;
+    this.gutter = this.blocks === 1 ? Math.min(nameWidth, width / 3) : 0;
     this.blockWidth = (width - this.gutter + BLOCK_GAP) / this.blocks;
     this.cellWidth = (this.blockWidth - BLOCK_GAP) / columns;
+  }
+
+  /** Thin rows cannot all be named. */
+  get rowsPerName(): number {
+    return this.rowHeight >= NAMED_FROM_HEIGHT ? 1 : Math.ceil(NAME_SPACING / this.rowHeight);
   }
 
   get top(): number {

@@ -14,8 +14,17 @@ const CHOICES = [
   ...EXAMPLES.map(({ title, query }) => ({ value: query, label: title })),
 ];
 
+// Above this, a query of `events` reads every host again, which is too much to do unasked.
+const FEW_HOSTS = 4;
+
 export default function Sql() {
-  const query = param("query") ?? EXAMPLES[0]?.query ?? "";
+  const hosts = useApi<string[]>(urlOf("api/hosts", { run: param("run") }));
+  return <Loaded resource={hosts}>{(names) => <Console hostCount={names.length} />}</Loaded>;
+}
+
+function Console({ hostCount }: { hostCount: number }) {
+  const first = EXAMPLES.find(({ query }) => hostCount <= FEW_HOSTS || !query.includes("events"));
+  const query = param("query") ?? first?.query ?? "";
   const [draft, setDraft] = useState(query);
   useLayoutEffect(() => setDraft(query), [query]);
   const [attempt, setAttempt] = useState(0);
