@@ -86,6 +86,10 @@ class Cluster:
                 has = f"has version {version}" if isinstance(version, str) else "lacks it"
                 raise ProfileError(f"Dask workers need {_PACKAGE} {own}, and {worker} {has}.")
 
-    def result_of(self, future: Future[T], host: str) -> T:
-        with self._explained(f"could not have {host} read"):
+    def result_of(self, future: Future[T], host: str) -> T | None:
+        """None if each worker that tried died, as when the host is too large for their memory."""
+        from distributed import KilledWorker
+
+        with self._explained(f"could not have {host} read"), contextlib.suppress(KilledWorker):
             return future.result()
+        return None

@@ -1,7 +1,6 @@
 """The runs that one TensorBoard serves."""
 
 import dataclasses
-import logging
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -24,6 +23,7 @@ class Library:
     def __init__(self, logdirs: Mapping[str, str], scheduler: str | None = None) -> None:
         self.logdirs = dict(logdirs)
         self._scheduler = scheduler
+        self.unlisted: list[str] = []  # why some log directories gave no runs at the last listing
         self._listed: dict[str, RunFiles] = {}
         self._open: dict[str, OpenRun] = {}
         self._lock = threading.Lock()
@@ -43,8 +43,7 @@ class Library:
             runs += [_prefixed(prefix, run) for run in found] if prefix else found
         if failures and not runs:
             raise failures[0]
-        for failure in failures:
-            logging.getLogger(__name__).warning("Some runs are not listed: %s", failure)
+        self.unlisted = [f"Some runs are not listed: {failure}" for failure in failures]
         runs.sort(key=lambda run: (run.recorded, run.name), reverse=True)
         self._listed = {run.name: run for run in runs}
         return runs

@@ -31,14 +31,14 @@ def summarise_hosts(
 def _on_cluster(
     hosts: Sequence[StoredHost], hlo: HostFiles, scheduler: str, advance: Callable[[int], None]
 ) -> list[StoredHost]:
-    """Returns the hosts whose files the workers could not get at."""
+    """Returns the hosts that the workers could not read."""
     from tb_tpu_profile.store.cluster import Cluster
 
     left = []
     with Cluster(scheduler) as cluster:
         for host, future in _finished(cluster.executor, hosts, hlo, cluster.capacity):
             result = cluster.result_of(future, host.name)
-            if result.lasting:
+            if result and result.lasting:
                 host.take(result)
                 advance(1)
             else:
@@ -46,7 +46,7 @@ def _on_cluster(
     if left:
         logging.getLogger(__name__).warning(
             "The Dask workers could not read %d of the hosts, so this machine reads them. Workers"
-            " need the same paths and credentials.",
+            " need the same paths and credentials, and memory for a whole host.",
             len(left),
         )
     return left

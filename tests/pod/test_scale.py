@@ -119,6 +119,20 @@ def test_helper_processes_give_the_same_and_may_die(folder, expected, monkeypatc
     assert len(reads) == HOSTS - (len(answered) - 1)
 
 
+@pytest.mark.parametrize("accident", ["no cache", "evicted", "damaged"])
+def test_summaries_that_the_cache_loses_are_made_again(folder, expected, cache, accident):
+    if accident == "no cache":
+        cache.write_text("a file")
+    run = open_run(folder)
+    assert run.view("steps") == expected[3]
+    for entry in cache.glob("index/*"):
+        if accident == "evicted":
+            entry.unlink()
+        else:
+            entry.write_bytes(bytes(entry.stat().st_size))
+    assert results(run) == expected
+
+
 def test_dask_is_not_imported_without_a_scheduler(folder):
     code = (
         f"import sys, tb_tpu_profile as t; t.open_run({str(folder)!r}).view('pod');"
@@ -197,4 +211,15 @@ def test_a_real_cluster_gives_the_same_even_if_a_worker_is_killed(
         monkeypatch.setenv("TB_TPU_PROFILE_CACHE", str(tmp_path / "another cache"))
         assert results(open_run(folder, scheduler=address)) == expected
         assert workers[0].wait(10) < 0
-    assert reads == []
+        assert reads == []
+
+        # Dask gives up on a host that has been on too many workers when they died.
+        workers[0] = stack.enter_context(dask("worker", address, *options))
+        with distributed.Client(address, set_as_default=False) as client:
+            client.run_on_scheduler(
+                lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0)
+            )
+            client.wait_for_workers(2, timeout=120)
+        monkeypatch.setenv("TB_TPU_PROFILE_CACHE", str(tmp_path / "a third cache"))
+        assert results(open_run(folder, scheduler=address)) == expected
+        assert len(reads) < HOSTS

@@ -1,6 +1,7 @@
 """Log directories in gs:// and s3://, against local emulators."""
 
 import gzip
+import json
 import subprocess
 import sys
 import threading
@@ -10,6 +11,9 @@ import pytest
 from tb_tpu_profile import ProfileError, list_runs, open_run
 from tb_tpu_profile.store import doctor, filesystems
 from tb_tpu_profile.store.library import Library
+from tb_tpu_profile.web.messages import Request
+from tb_tpu_profile.web.routes.table import Router
+from tb_tpu_profile.web.settings import Settings
 from tests.support.buckets import PAGE_SIZE, SCHEMES, serve_buckets
 from tests.support.profiler_servers import tpu_space
 
@@ -95,6 +99,16 @@ def test_a_file_that_was_refused_is_named_and_tried_again(bucket):
     assert notice["file"].endswith("b.xplane.pb") and "denied" in notice["message"]
     bucket.refuses = lambda request: False
     assert len(open_run(f"{bucket.url}/logs").events()) == 24
+
+
+def test_a_log_directory_that_fails_beside_one_that_works_is_a_notice(bucket, tmp_path):
+    (tmp_path / "h.xplane.pb").write_bytes(XPLANE)
+    bucket.refuses = lambda request: True
+    router = Router(Settings({"here": str(tmp_path), "there": f"{bucket.url}/logs"}))
+    (run,) = json.loads(router.answer(Request("GET", "api/runs", {})).body)
+    reply = router.answer(Request("GET", "api/run", {"run": run["name"]}))
+    message = json.loads(reply.body)["notices"][-1]["message"]
+    assert f"not listed: Access to {bucket.url}/logs was denied" in message
 
 
 def test_a_missing_bucket_is_named(service):

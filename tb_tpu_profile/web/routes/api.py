@@ -7,6 +7,7 @@ from tb_tpu_profile import __version__
 from tb_tpu_profile.api.answers import answer, main_table, why_unavailable
 from tb_tpu_profile.api.csv_text import to_csv
 from tb_tpu_profile.api.views import VIEWS
+from tb_tpu_profile.model.contents import Notice
 from tb_tpu_profile.model.errors import ProfileError, UnavailableError, UsageError
 from tb_tpu_profile.store import headlines
 from tb_tpu_profile.store.profile import StoredProfile
@@ -52,7 +53,7 @@ def _run(call: Call) -> dict[str, Any]:
     return {
         "reading": None if done is None else {"done": done, "total": len(profile.all_hosts)},
         "unavailable": {name: _why_unavailable(name, profile) for name in VIEWS},
-        "notices": profile.notices,
+        "notices": [*profile.notices, *(Notice("unlisted", why) for why in call.library.unlisted)],
     }
 
 
