@@ -10,7 +10,8 @@ from tb_tpu_profile import open_run
 
 FIRST_VIEWS = ("overview", "timeline")
 OTHER_VIEWS = tuple(view for view in XPROF_TOOLS if view not in FIRST_VIEWS)
-REPEATS = 3  # of ours; XProf runs once, since it takes so long
+REPEATS = 3
+_QUICK_FOR_XPROF = ("memory-viewer", "graph")  # it runs the others once, since they take so long
 
 
 def _large_inputs() -> dict[str, Path]:
@@ -34,7 +35,8 @@ def _beside_xprof(path: Path, views: Sequence[str]) -> Iterator[list[str]]:
         if not ours.answered:  # the file has no data for this view
             continue
         tool = XPROF_TOOLS[view]
-        theirs = by_tool[tool] = by_tool.get(tool) or cold("xprof", view, path, module=module)
+        repeats = REPEATS if view in _QUICK_FOR_XPROF else 1
+        theirs = by_tool[tool] = by_tool.get(tool) or cold("xprof", view, path, repeats, module)
         again = reopened(view, path, REPEATS)
         yield [
             view,

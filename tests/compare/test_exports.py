@@ -1,7 +1,9 @@
 import gzip
 import json
 import os
+import re
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -189,3 +191,14 @@ def test_exports_into_a_bucket(run, scheme):
         result = run_command("export", run, "--to", "html", "-o", f"{bucket.url}/report.html")
         assert result.code == 0, result.stderr
         assert bucket.objects()["report.html"].startswith(b"<!doctype html>")
+
+
+def test_the_report_has_the_colours_of_the_tab():
+    def colours(path):
+        text = (Path(__file__).parents[2] / path).read_text()
+        return set(re.findall(r"--(\w+): (#\w{6});", text))
+
+    tab = colours("frontend/src/styles/tokens.css")
+    report = colours("tb_tpu_profile/exports/report/report.css")
+    shared = {(name, colour) for name, colour in report if name in dict(tab)}
+    assert len(shared) > 10 and shared <= tab
