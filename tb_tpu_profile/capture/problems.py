@@ -7,6 +7,12 @@ from dataclasses import dataclass, replace
 from tb_tpu_profile.capture.addresses import TPU_PROFILER_PORT, TPU_TENSORFLOW_PORT, Address
 from tb_tpu_profile.model.errors import ProfileError
 
+_STARTS = {
+    "JAX": "jax.profiler.start_server",
+    "PyTorch/XLA": "server = torch_xla.debug.profiler.start_server",
+    "TensorFlow": "tf.profiler.experimental.server.start",
+}
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -37,18 +43,19 @@ def describe(problems: Sequence[Problem]) -> str:
     text = []
     for (_, remedy), alike in groups.items():
         messages = "\n".join(problem.message for problem in alike)
-        text.append(f"{messages} {remedy}".rstrip())
-        lines = dict.fromkeys(line for problem in alike for line in problem.lines)
-        text += [f"  {label}: {line}" for label, line in lines]
+        text.append(("\n" if len(alike) > 1 else " ").join((messages, remedy)).rstrip())
+        own = dict.fromkeys(line for problem in alike for line in problem.lines)
+        examples = set(alike[0].lines)  # one port shows how to start a server on any
+        text += [
+            f"  {label}: {line}"
+            for label, line in sorted(own, key=lambda pair: pair[0] in _STARTS)
+            if label not in _STARTS or (label, line) in examples
+        ]
     return "\n".join(text)
 
 
 def _start_lines(port: int) -> tuple[tuple[str, str], ...]:
-    return (
-        ("JAX", f"jax.profiler.start_server({port})"),
-        ("PyTorch/XLA", f"server = torch_xla.debug.profiler.start_server({port})"),
-        ("TensorFlow", f"tf.profiler.experimental.server.start({port})"),
-    )
+    return tuple((framework, f"{start}({port})") for framework, start in _STARTS.items())
 
 
 def refused(address: Address) -> Problem:

@@ -9,7 +9,7 @@ from tb_tpu_profile import ProfileError, capture_profile, list_runs
 from tb_tpu_profile.capture.addresses import parse_addresses
 from tb_tpu_profile.capture.client import Client
 from tb_tpu_profile.capture.engine import Capture
-from tb_tpu_profile.capture.problems import CaptureError
+from tb_tpu_profile.capture.problems import CaptureError, describe, no_route, refused
 from tb_tpu_profile.capture.settings import Settings
 from tests.support.profiler_servers import (
     Current,
@@ -91,6 +91,15 @@ def test_nothing_listening_shows_how_to_start_a_server(logdir):
         "PyTorch/XLA",
         "TensorFlow",
     ]
+
+
+def test_workers_that_fail_alike_share_their_advice_but_keep_their_own_tunnels():
+    ports = describe([refused(address) for address in parse_addresses("localhost:9012-9015")])
+    assert ports.count("is unreachable") == 4 and "\nCheck that the job" in ports
+    assert ports.count("jax.profiler.start_server") == 1
+    hosts = describe([no_route(address, "no such host") for address in parse_addresses("a:1,b:1")])
+    labels = [line.split(":")[0].strip() for line in hosts.splitlines()[3:]]
+    assert labels == ["Tunnel", "Tunnel", "JAX", "PyTorch/XLA", "TensorFlow"]
 
 
 def test_a_web_server_or_another_grpc_service_is_the_wrong_port(serve, logdir):
