@@ -20,6 +20,8 @@ _NARROWEST_TEXT = 14
 _GAP = 3  # between columns
 _SHARE = re.compile(r"(share|utilization|duty_cycle|fragmentation|occupancy)(_with_idle)?$")
 _LABELS = {
+    "estimated_total_bytes": "estimated size",
+    "estimated_total_ps": "estimated time",
     "hbm_bytes": "hbm traffic",
     "total_bytes": "total size",
     "op_ps": "op time",

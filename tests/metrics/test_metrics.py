@@ -1,3 +1,5 @@
+import lzma
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,6 +14,7 @@ from tb_tpu_profile.model.schemas.tensor_tracer import cells_of
 from tb_tpu_profile.model.source import MemorySource
 from tb_tpu_profile.readers import event_files, xla_metrics
 from tb_tpu_profile.store.opening import open_profile
+from tests.support.command import run_command
 from tests.support.shared import FIXTURES
 from tests.support.tracer_files import record
 from tests.support.xla_metrics import save_reports, training
@@ -50,6 +53,16 @@ def test_a_healthy_job_needs_no_profile_and_gets_no_warning(tmp_path):
     assert view["host_reads"]["per_step"] == 0.01
     assert [row["compiles"] for row in view["intervals"]] == [3] + [0] * 7
     assert [row["warm_up"] for row in view["intervals"]] == [True] + [False] * 7
+
+
+def test_a_real_jobs_counts_are_those_of_its_own_report(tmp_path):
+    view = view_of(tmp_path, lzma.decompress((FIXTURES / "torch_xla/metrics.xz").read_bytes()))
+    totals = {row["name"]: row["count"] for row in view["metrics"]}
+    assert [totals[name] for name in ("MarkStep", "CompileTime", "aten::_unique2")] == [20, 60, 20]
+    assert (view["compiles"]["per_step"], view["host_reads"]["per_step"]) == (3, 2)
+    assert [(f["op"], f["per_step"]) for f in view["fallbacks"]] == [("aten::_unique2", 1)]
+    printed = run_command("show", "metrics", tmp_path).stdout
+    assert "estimated time" in printed and "estimated size" in printed
 
 
 @pytest.mark.parametrize("numbered", [True, False])
