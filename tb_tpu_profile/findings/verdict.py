@@ -35,11 +35,16 @@ def verdict(profile: Profile) -> str:
 
 
 def _busy_share(profile: Profile, steps: StepTime) -> float | None:
+    programs = _cpu_programs_share(profile)
+    return steps.share("compute", "collectives", "copies") if programs is None else programs
+
+
+def _cpu_programs_share(profile: Profile) -> float | None:
     waits = worst_host(profile, lambda own: -own.row["busy_ps"] / own.row["step_ps"])
     if isinstance(waits, Waits) and waits.on_cpu and waits.row["programs"]:
         # Its ops go on in a thread pool after their events end, so count whole programs.
         return min(waits.row["busy_ps"] / waits.row["step_ps"], 1)
-    return steps.share("compute", "collectives", "copies")
+    return None
 
 
 def _what_limits(profile: Profile, steps: StepTime, busy: float | None) -> str:
@@ -48,11 +53,13 @@ def _what_limits(profile: Profile, steps: StepTime, busy: float | None) -> str:
     if busy is None:
         return f"No check found anything to fix in {step}."
     device = device_noun(hardware)
+    # Whole programs take longer than the step's compute part, which the same page shows.
+    running = "its ops run" if _cpu_programs_share(profile) is None else "its programs run"
     if busy < _DEVICE_BOUND_SHARE:
-        share = format_share(busy)
-        return f"No check found anything to fix; the {device} computes for {share} of {step}."
+        subject = running if hardware == "CPU" else f"the {device} computes"
+        return f"No check found anything to fix; {subject} for {format_share(busy)} of {step}."
     limit = "Compute" if hardware == "CPU" else f"The {device} itself"
-    subject = "its ops run" if hardware == "CPU" else "it is busy"
+    subject = running if hardware == "CPU" else "it is busy"
     sorts = _main_sorts(profile) if hardware != "CPU" else ""
     return f"{limit} limits this job: {subject} for {format_share(busy)} of {step}{sorts}."
 

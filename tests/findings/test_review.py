@@ -172,3 +172,8 @@ SPANS = st.lists(st.tuples(st.integers(0, 40), st.integers(0, 8)), max_size=6).m
 def test_interval_arithmetic_agrees_with_sets(first, second, third):
     assert as_set(without(first, second, third)) == as_set(first) - as_set(second) - as_set(third)
     assert as_set(shared_by(first, second)) == as_set(first) & as_set(second)
+
+
+def test_a_cpu_verdict_says_that_it_counts_whole_programs_not_the_compute_part():
+    overview = overview_of(Path(tb_tpu_profile.__file__).parent / "demo/runs/healthy")
+    assert overview["verdict"].startswith("Compute limits this job: its programs run for 97%")
