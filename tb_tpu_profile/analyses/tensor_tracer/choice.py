@@ -15,7 +15,8 @@ from tb_tpu_profile.model.profile import Profile
 NO_TRACE = (
     "This run has no Tensor Tracer output. To trace a TensorFlow graph, set "
     'TENSOR_TRACER_FLAGS="--enable=1 --trace_mode=summary --trace_dir=<a folder in the log '
-    'directory>"; that folder is then listed as a run.'
+    'directory>"; that folder is then listed as a run. Only on a TPU with TensorFlow 1 behaviour '
+    "is that enough; elsewhere the job must also call TensorTracer().trace_cpu or trace_tpu."
 )
 
 
