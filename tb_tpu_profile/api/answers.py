@@ -1,5 +1,6 @@
 """Asking a view about a run."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,6 +27,12 @@ def select_hosts(profile: StoredProfile, hosts: Any) -> StoredProfile:
     return profile.select(hosts)
 
 
+def _shifted(profile: StoredProfile, shift: str) -> StoredProfile:
+    if not (found := re.fullmatch(r"(?s)(.*):(-?[0-9]{1,19})", shift)):
+        raise UsageError(f"The option shift must look like HOST:PICOSECONDS, not {shift!r}.")
+    return profile.shifted(found[1], int(found[2]))
+
+
 def why_unavailable(profile: StoredProfile, view: str) -> str | None:
     profile.prepare()
     profile.check_readable()
@@ -43,9 +50,12 @@ def answer(
     function = module.view if part is None else getattr(module, "PARTS", {}).get(part)
     if function is None:
         raise UsageError(f"The view {view} has no part {part!r}.")
-    coerced = coerce_options(function, {k: v for k, v in options.items() if k != "hosts"})
-    profile = select_hosts(profile, options.get("hosts"))
-    is_first_screen = part is None and not coerced
+    own = dict(options)
+    hosts, shift = own.pop("hosts", None), own.pop("shift", None) if view == "timeline" else None
+    coerced = coerce_options(function, own)
+    profile = select_hosts(profile, hosts)
+    profile = _shifted(profile, str(shift)) if shift else profile
+    is_first_screen = part is None and not coerced and not shift
     result = first_screens.recall(profile, view) if is_first_screen else None
     if result is None:
         try:

@@ -137,7 +137,7 @@ def _slow_ops(hosts: list[Host], compute_ps: Floats, core: str | None) -> _Cause
     if core:
         clause = f"its ops on `{core}` take longer"
         evidence.append(Evidence("Slow core", core, "text"))
-    if len(hosts) == 2:
+    if len(hosts) == 2 and not any(host.facts.incomplete for host in hosts):
         own, typical = _op_times(hosts[0], own_ps), _op_times(hosts[1], typical_ps)
         more = sorted(
             ((time - typical.get(key, 0), key[1]) for key, time in own.items()), reverse=True

@@ -31,6 +31,7 @@ class Facts(msgspec.Struct, omit_defaults=True):
     end_ps: int | None = None
     # Process name -> its recorded properties, such as peak_teraflops_per_second.
     processes: dict[str, dict[str, int | float | str]] = {}
+    incomplete: list[str] = []  # processes that a cut or damaged file holds only part of
     # Figures that an old summary file gives ready-made; see model/schemas/reported.py.
     reported: dict[str, Any] = {}
 

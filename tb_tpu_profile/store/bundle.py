@@ -51,6 +51,9 @@ class Bundle:
         except encoding.DECODING_ERRORS:
             return None
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._places
+
     def is_empty(self, name: str) -> bool:
         return name in self._places and not self._places[name][1]
 

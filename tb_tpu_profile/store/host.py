@@ -213,10 +213,27 @@ class StoredHost:
     def _key(self, name: str) -> str:
         return self._cache.key(self._identity, name)
 
+    def _from_bundle(self, name: str) -> Contents | None:
+        bundle = self._find_bundle()
+        if bundle is None or name not in bundle or bundle.is_empty(name):
+            return None
+        if contents := bundle.get(name):
+            return contents
+        return self._results.get(_BUNDLE, self._summarise_again).get(name)
+
+    def _summarise_again(self) -> Bundle:
+        """The cache lost it, and may again, so this one stays in memory."""
+        from tb_tpu_profile.store.summarising import summarise
+
+        done = summarise(self.files, self._hlo.files if self._hlo else HostFiles("hlo", ()))
+        self.lasting &= done.lasting
+        self._bundle = Bundle.in_memory(done.bundle)
+        return self._bundle
+
     def _recall(self, name: str) -> Contents | None:
         if name in self._kept:
             return self._kept[name]
-        contents = bundle.get(name) if (bundle := self._find_bundle()) else None
+        contents = self._from_bundle(name)
         if contents is None and self.keeps_index:
             contents = self._cache.get(self._key(name))
         if contents is not None and not self._frugal:

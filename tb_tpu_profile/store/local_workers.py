@@ -89,7 +89,7 @@ def serve() -> None:
 
 
 class LocalWorkers(ThreadPoolExecutor):
-    """Each call takes a free place: a helper, or this process. One whose helper dies runs here."""
+    """Each call takes a free place: a helper, or this process. A dead helper's place is lost."""
 
     def __init__(self, hosts: Sequence[HostFiles]) -> None:
         files = [file for host in hosts for file in host.files]
@@ -121,15 +121,15 @@ class LocalWorkers(ThreadPoolExecutor):
         return super().submit(self._call, function, arguments)
 
     def _call(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-        helper = self._free.get()
+        while helper := self._free.get():
+            with contextlib.suppress(*_HELPER_FAILURES):
+                result = helper.ask((function, arguments))
+                self._free.put(helper)
+                return result
         try:
-            if helper:
-                with contextlib.suppress(*_HELPER_FAILURES):
-                    return helper.ask((function, arguments))
-                helper = None
             return function(*arguments)
         finally:
-            self._free.put(helper)
+            self._free.put(None)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
         super().shutdown(wait, cancel_futures=cancel_futures)

@@ -45,9 +45,10 @@ def _on_cluster(
                 left.append(host)
     if left:
         logging.getLogger(__name__).warning(
-            "The Dask workers could not read %d of the hosts, so this machine reads them. Workers"
+            "The Dask workers could not read %s%s, so this machine does. Workers"
             " need the same paths and credentials, and memory for a whole host.",
-            len(left),
+            left[0].name,
+            f" and {len(left) - 1} more" if left[1:] else "",
         )
     return left
 

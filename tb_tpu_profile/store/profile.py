@@ -1,7 +1,7 @@
 """A run as analyses see it."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -47,7 +47,8 @@ class StoredProfile:
         self.read_so_far: int | None = None  # how many hosts, if this is a glimpse; see `so_far`
         self._whole = self
         self._background = BackgroundReading()
-        self._selections: dict[tuple[str, ...], StoredProfile] = {}
+        self._shifts_ps: dict[str, int] = {}
+        self._selections: dict[Hashable, StoredProfile] = {}
 
         old = {host.files: host for host in previous._parts if host.lasting} if previous else {}
         hlo = tuple(file for file in files.shared if hasattr(file.format.reader, "parse_module"))
@@ -78,18 +79,32 @@ class StoredProfile:
 
     def select(self, names: Iterable[str]) -> "StoredProfile":
         """The same run with only these hosts, or all of them if none is named."""
-        whole, wanted = self._whole, set(names)
+        wanted = set(names)
         if unknown := wanted - set(self.files.hosts):
             known = ", ".join(self.files.hosts[:8]) or "none"
             raise UsageError(f"The run has no host {min(unknown)!r}. Its hosts: {known}.")
         if len(wanted) in (0, len(self.all_hosts)):
-            return whole
-        key = tuple(sorted(wanted))
+            return self._whole
+        return self._selection(tuple(sorted(wanted)), {})
+
+    def shifted(self, name: str, by_ps: int) -> "StoredProfile":
+        """The same hosts with one moved in time, to make up for an error of its clock."""
+        names = tuple(sorted(host.name for host in self.hosts))
+        if name not in names or abs(by_ps) > _FARTHEST_NS * 2000:
+            raise UsageError("A shift must move one of the chosen hosts, by two hours at most.")
+        if self.read_so_far is None:
+            return self._selection(names, {name: by_ps})
+        moved = copy.copy(self)
+        moved.memo, moved._shifts_ps = Memo(), {name: by_ps}
+        return moved
+
+    def _selection(self, names: tuple[str, ...], shifts_ps: dict[str, int]) -> "StoredProfile":
+        whole, key = self._whole, (names, *shifts_ps.items())
         selection = whole._selections.get(key)
         if selection is None:
-            selection = copy.copy(whole)
+            selection, wanted = copy.copy(whole), set(names)
             selection.hosts = [host for host in self.all_hosts if host.name in wanted]
-            selection.memo = Memo()
+            selection.memo, selection._shifts_ps = Memo(), shifts_ps
             recent = list(whole._selections.items())[1 - _MOST_SELECTIONS :]
             whole._selections = dict([*recent, (key, selection)])
         return selection
@@ -165,7 +180,7 @@ class StoredProfile:
         return next((host for host in self.hosts if name in host.modules), self.hlo).module(name)
 
     def offset_ps(self, host: Host) -> int:
-        return self._offsets.get(host.name) or 0
+        return (self._offsets.get(host.name) or 0) + self._shifts_ps.get(host.name, 0)
 
     @property
     def _offsets(self) -> dict[str, int | None]:

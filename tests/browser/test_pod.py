@@ -61,3 +61,13 @@ def test_results_so_far_give_way_to_the_whole(tab, add_run, tmp_path):
     assert len(asked) > 1
     expect(tab.main).not_to_contain_text("Results so far")
     expect(tab.main).to_contain_text("None of the 2 hosts holds the others up")
+
+
+def test_a_host_with_another_clock_is_moved_beside_the_slow_one(tab, add_run, tmp_path):
+    job = Training(hosts=3, slow_hosts={1: 1.2}, clock_errors_ns={1: 2 * 10**9})
+    tab.open(run=add_run(job.save(tmp_path), "pod-clocks"), view="pod")
+    tab.main.get_by_role("link", name="beside a typical host").click()
+    expect(tab.settle(view="timeline").main).to_contain_text("moved 2 s later")
+    tab.main.get_by_title("Go by its own clock").click()
+    assert "shift" not in tab.settle().state()
+    expect(tab.main).not_to_contain_text("moved")

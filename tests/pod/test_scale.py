@@ -120,7 +120,7 @@ def test_helper_processes_give_the_same_and_may_die(folder, expected, monkeypatc
 
 
 @pytest.mark.parametrize("accident", ["no cache", "evicted", "damaged"])
-def test_summaries_that_the_cache_loses_are_made_again(folder, expected, cache, accident):
+def test_summaries_that_the_cache_loses_are_made_again(folder, expected, cache, reads, accident):
     if accident == "no cache":
         cache.write_text("a file")
     run = open_run(folder)
@@ -131,6 +131,7 @@ def test_summaries_that_the_cache_loses_are_made_again(folder, expected, cache, 
         else:
             entry.write_bytes(bytes(entry.stat().st_size))
     assert results(run) == expected
+    assert len(reads) == HOSTS * (1 if accident == "no cache" else 2)
 
 
 def test_dask_is_not_imported_without_a_scheduler(folder):

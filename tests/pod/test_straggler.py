@@ -101,3 +101,25 @@ def test_a_real_job_of_three_processes(tmp_path):
     (collective,) = open_run(runs["loader"]).view("pod")["collectives"]
     assert (collective["bytes"], collective["group_size"]) == (256 * 256 * 4, 3)
     assert collective["waiting_ps"] > jax_job.PAUSE_SECONDS * 1e12 / 4
+
+
+@pytest.mark.parametrize("damaged", [1, 4])
+@pytest.mark.parametrize("percent", range(10, 100, 12))
+def test_a_file_that_is_cut_short_makes_no_straggler(tmp_path, damaged, percent):
+    folder = Training(hosts=6, slow_hosts={4: 1.2}).save(tmp_path)
+    file = folder / f"worker-{damaged}.xplane.pb"
+    file.write_bytes(file.read_bytes()[: file.stat().st_size * percent // 100])
+    view = open_run(folder).view("pod")
+    assert [host["host"] for host in view["absent_hosts"]] == [f"worker-{damaged}"]
+    assert len(view["collectives"]) == 1
+    is_compared = "worker-4" in [host["host"] for host in view["hosts"]]
+    assert [finding["subject"] for finding in stragglers(folder)] == ["worker-4"] * is_compared
+
+
+@pytest.mark.parametrize("renamed", [1, 4])
+def test_a_host_whose_collectives_have_other_names_is_judged_by_its_work(tmp_path, renamed):
+    job = {"hosts": 6, "slow_hosts": {4: 1.2}}
+    folder = Training(**job).save(tmp_path)
+    name = f"worker-{renamed}"
+    Training(**job, first_op_number=500).spaces()[name].save(tmp_path, name)
+    assert [finding["subject"] for finding in stragglers(folder)] == ["worker-4"]

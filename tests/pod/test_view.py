@@ -89,6 +89,27 @@ def test_steps_match_though_captures_and_clocks_differ(tmp_path, recorded, metho
     assert found["worker-1"] - found["worker-0"] == pytest.approx(37 * MS, abs=US)
 
 
+@pytest.mark.parametrize("error_ns", [0, 30 * 10**6, -2 * 10**9, 7200 * 10**9])
+def test_the_link_lines_up_hosts_whose_clocks_differ(tmp_path, error_ns):
+    job = Training(hosts=4, slow_hosts={2: 1.2}, clock_errors_ns={2: error_ns})
+    run = open_run(job.save(tmp_path))
+    view = run.view("pod")
+    assert view["hosts"][0]["clock_error_ps"] == pytest.approx(error_ns * 1000, abs=US)
+    link = view["stragglers"][0]["link"]
+    assert ("shift" in link) == (0 < abs(error_ns) < 3600 * 10**9)  # else it is drawn from 0
+    shown = run.view(link.pop("view"), **link)
+    hosts = {track["key"]: track["host"] for track in shown["tracks"]}
+    ends = {
+        hosts[track["track"]]: start + duration
+        for track in shown["slices"]
+        for name, start, duration in zip(
+            track["name"], track["start_ps"], track["duration_ps"], strict=True
+        )
+        if shown["names"][name].startswith("all-reduce")
+    }
+    assert len(ends) == 2 and max(ends.values()) - min(ends.values()) < 100 * US
+
+
 def test_the_steps_view_matches_them_too(tmp_path):
     job = Training(hosts=2, steps=14, late_hosts={1: 3}, annotations=False, steps_line=False)
     steps = open_run(job.save(tmp_path)).view("steps")["steps"]

@@ -23,7 +23,8 @@ export function selection(): Params {
 
 /** `view` is a view's name, or `name/part`. */
 export function viewUrl(view: string, options: Params = {}): string {
-  return urlOf(`api/view/${view}`, { ...selection(), ...options });
+  const shift = view.startsWith("timeline/") ? param("shift") : undefined;
+  return urlOf(`api/view/${view}`, { ...selection(), shift, ...options });
 }
 
 /** The view's main table as CSV, whole, from the server. */

@@ -27,7 +27,7 @@ function HostPicker({ hosts }: { hosts: readonly string[] }) {
     const toggled = chosen.includes(host)
       ? chosen.filter((one) => one !== host)
       : [...chosen, host];
-    setParams({ hosts: adding && host ? toggled.join(",") : host }, { push: true });
+    setParams({ hosts: adding && host ? toggled.join(",") : host, shift: null }, { push: true });
   };
   const several = `${chosen.length} of ${hosts.length}`;
   return (

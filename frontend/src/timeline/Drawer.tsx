@@ -1,6 +1,7 @@
 /** The bar below the tracks, and the drawer that it opens for the selected event or range. */
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
+import { param, setParams } from "../app/state";
 import { Button, counted, formatTime, Spacer } from "../widgets";
 import { EventPanel } from "./EventPanel";
 import type { Model } from "./model";
@@ -30,6 +31,25 @@ function Marks({ model }: { model: Model }) {
         </span>
       ))}
     </>
+  );
+}
+
+/** The Pod view moves a host whose clock is off, so that its steps lie beside the other's. */
+function Shift() {
+  const [, host, ps] = /^(.*):(-?\d+)$/.exec(param("shift") ?? "") ?? [];
+  if (!host) return null;
+  const direction = Number(ps) < 0 ? "earlier" : "later";
+  return (
+    <span class="timeline-chip" title="The hosts' clocks differ. This lines up their steps.">
+      <span class="mono">{host}</span>
+      &nbsp;{`moved ${formatTime(Math.abs(Number(ps)))} ${direction}`}
+      <Button
+        kind="quiet"
+        icon="close"
+        title="Go by its own clock"
+        onClick={() => setParams({ shift: null }, { push: true })}
+      />
+    </span>
   );
 }
 
@@ -114,6 +134,7 @@ export function Drawer({ model, children }: { model: Model; children?: Component
         <Spacer />
         <Status model={model} />
         {children}
+        <Shift />
         <Marks model={model} />
         <Button
           kind="quiet"

@@ -77,5 +77,5 @@ function OfHosts() {
 }
 
 export function Timeline() {
-  return <OfHosts key={param("hosts") ?? ""} />;
+  return <OfHosts key={[param("hosts"), param("shift")].join()} />;
 }

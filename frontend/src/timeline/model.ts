@@ -107,6 +107,7 @@ export class Model {
     batch(() => {
       this.selected.value = this.selectedId.value = this.details.value = null;
       this.range.value = range;
+      this.say("");
     });
   }
 

@@ -19,12 +19,14 @@ from tb_tpu_profile.model.profile import Host, Profile, remembered
 PARTS = ("compute", "transfer", "waiting", "input", "idle")
 COMPUTE, TRANSFER, WAITING, INPUT, IDLE = range(len(PARTS))
 _ENOUGH_STEPS = 3
+_UNMATCHED_SHARE = 0.1  # of a step's time in collectives
 
 
 @dataclass(frozen=True)
 class Cores:
     names: list[str | None]
     parts_ps: Floats  # part, core, step; NaN where unknown
+    unmatched: Mask | None = None  # core, step: its waiting could not be told from transfer
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ class Grid:
         for host, cores in enumerate(self.all_cores()):
             own = cores.parts_ps
             parts[:, host], counts[host] = mean_known(own, 1), len(cores.names)
-            waiting[host] = np.fmin.reduce(own[WAITING])
+            is_known = True if cores.unmatched is None else ~cores.unmatched
+            waiting[host] = np.fmin.reduce(np.where(is_known, own[WAITING], np.nan))
             work[host] = np.fmax.reduce(own[COMPUTE] + np.nan_to_num(own[INPUT]))
         return parts, waiting, work, counts
 
@@ -108,8 +111,11 @@ class Grid:
         distance = np.abs(usual - np.median(usual, axis=1, keepdims=True)).sum(axis=0)
         return np.lexsort((-usual[WAITING], distance, -self.compared.sum(axis=1))).tolist()
 
-    def typical_beside(self, host: int) -> int:
-        return next((other for other in self.by_typicality if other != host), host)
+    def typical_beside(self, host: int, steps: slice = slice(None)) -> int:
+        """Of those that recorded some of these steps, if any did."""
+        others = [other for other in self.by_typicality if other != host] or [host]
+        recorded = (other for other in others if not np.isnan(self.time_ps[other, steps]).all())
+        return next(recorded, others[0])
 
     @cached_property
     def clock_errors_ps(self) -> Floats:
@@ -174,12 +180,17 @@ def _cores(host: Host, matching: Matching, number: int, collectives: Collectives
         floats(table, "idle_ps"),
     ]
     columns = matching.columns[number][to_numpy(table["position"])]
-    return cores_from(table["device"], columns, parts, len(matching.labels))
+    foreign = floats(runs.table, "exposed_ps") * collectives.is_foreign(runs)
+    unmatched = np.bincount(row, foreign, len(table) + 1)[1:] > _UNMATCHED_SHARE * in_collectives
+    cores = cores_from(
+        table["device"], columns, [*parts, unmatched.astype(np.float64)], len(matching.labels)
+    )
+    return Cores(cores.names, cores.parts_ps[:-1], cores.parts_ps[-1] == 1)
 
 
 def cores_from(core: pa.ChunkedArray, columns: Ints, parts: list[Floats], steps: int) -> Cores:
     """From one row per core and step."""
     cores = Groups(core)
-    cells = np.full((len(PARTS), len(cores), steps), np.nan)
+    cells = np.full((len(parts), len(cores), steps), np.nan)
     cells[:, cores.of_row, columns] = parts
     return Cores(core.take(cores.first).to_pylist(), cells)

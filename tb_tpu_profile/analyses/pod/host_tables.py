@@ -81,7 +81,18 @@ def _steps(host: Host) -> pa.Table:
         return table
     table = of_main_devices(table)
     only_on_host = 0 < table["device"].null_count < len(table)
-    return table.filter(table["device"].is_valid()) if only_on_host else table
+    table = table.filter(table["device"].is_valid()) if only_on_host else table
+    if incomplete := _incomplete_devices(host):
+        is_incomplete = pc.is_in(table["device"], pa.array(incomplete, pa.string()))
+        return table.filter(pc.invert(is_incomplete))
+    return table
+
+
+def _incomplete_devices(host: Host) -> list[str | None]:
+    """Their ops may lack names, and then waiting would pass for work. None is the host itself."""
+    names = host.facts.incomplete
+    recording = host.recording if names else None
+    return list({t.device for t in recording.tracks if t.process in names}) if recording else []
 
 
 def _time(table: pa.Table) -> Ints:
@@ -111,7 +122,10 @@ def _collectives(host: Host) -> _Collectives | None:
     if recording is None:
         return None
     devices = [d for d in devices_of(recording) if d.work and d.hardware != "SparseCore"]
-    devices = devices or [host_device(recording)]
+    incomplete = _incomplete_devices(host)
+    devices = [d for d in devices or [host_device(recording)] if d.name not in incomplete]
+    if not devices:
+        return None
     classes = activities(host, devices[0].hardware)
     rows = recording.rows_of(np.isin(classes, (Activity.COLLECTIVE, Activity.COLLECTIVE_WAIT)))
     owner = np.full(len(recording.tracks), -1)

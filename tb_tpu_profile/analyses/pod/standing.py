@@ -13,6 +13,8 @@ from tb_tpu_profile.model.columns import Floats
 from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.model.units import counted, format_share, format_time
 
+_NOTABLE_SHIFT = 0.01  # of a step
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -40,23 +42,36 @@ class Standing:
         )
 
     def timeline_link(self, host: int, first: int, last: int) -> dict[str, Any] | None:
-        """These steps of this host, beside a typical one."""
-        grid = self.grid
-        hosts = list(dict.fromkeys([host, grid.typical_beside(host)]))
-        starts = np.fmin.reduce(grid.start_ps[hosts, first : last + 1], axis=1)
-        ends = np.fmax.reduce(grid.end_ps[hosts, first : last + 1], axis=1)
-        # Where clocks are far apart, a range that took in both would show neither.
-        shown = slice(1 if starts.max() > ends.min() else None)
-        start, end = whole(np.fmin.reduce(starts[shown])), whole(np.fmax.reduce(ends[shown]))
+        """These steps of this host, beside a typical one, which is moved if its clock differs."""
+        grid, steps = self.grid, slice(first, last + 1)
+        hosts = list(dict.fromkeys([host, grid.typical_beside(host, steps)]))
+        spans = np.array(
+            [
+                np.fmin.reduce(grid.start_ps[hosts, steps], axis=1),
+                np.fmax.reduce(grid.end_ps[hosts, steps], axis=1),
+            ]
+        )
+        shift = self._shift_ps(hosts, spans)
+        spans[:, -1] += shift
+        start, end = whole(np.fmin.reduce(spans[0])), whole(np.fmax.reduce(spans[1]))
         if start is None or end is None:
             return None
-        names = ",".join(grid.hosts[number] for number in hosts)
+        names = [grid.hosts[number] for number in hosts]
         return {
             "view": "timeline",
-            "hosts": names,
+            "hosts": ",".join(names),
             "start_ps": start,
             "end_ps": max(end, start + 1),
+            **({"shift": f"{names[-1]}:{shift}"} if shift else {}),
         }
+
+    def _shift_ps(self, hosts: list[int], spans: Floats) -> int:
+        """What lines the last host up with the first: their collectives or, without any, steps."""
+        errors = self.grid.clock_errors_ps[hosts]
+        shift, (starts, ends) = errors[0] - errors[-1], spans
+        if np.isnan(shift) and starts.max() > ends.min():
+            shift = starts[0] - starts[-1]
+        return round(shift) if abs(shift) > _NOTABLE_SHIFT * self.grid.step_ps else 0
 
     def link_to(self, straggler: Straggler) -> dict[str, Any] | None:
         """A step in which it is as late as it usually is."""

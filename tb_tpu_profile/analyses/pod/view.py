@@ -1,5 +1,6 @@
 """The Pod view."""
 
+import statistics
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from tb_tpu_profile.analyses.pod.host_tables import core_steps
 from tb_tpu_profile.analyses.pod.sequences import median_known, whole
 from tb_tpu_profile.analyses.pod.slices import slice_traffic
 from tb_tpu_profile.analyses.pod.standing import Standing, standing
+from tb_tpu_profile.model.columns import Floats
 from tb_tpu_profile.model.errors import UnavailableError, UsageError
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.units import counted
@@ -75,7 +77,7 @@ def _summary(profile: Profile) -> dict[str, Any]:
         "typical_host": grid.hosts[grid.by_typicality[0]] if grid else None,
         "stragglers": _stragglers(found) if found else [],
         "absent_hosts": absent_hosts(profile, grid, old_files.old_grid(profile) is not None),
-        "hosts": _hosts(found) if found else [],
+        "hosts": _hosts(profile, found) if found else [],
         "collectives": collectives(profile),
         "channels": old_files.channels(profile),
         "slices": slice_traffic(profile),
@@ -139,12 +141,24 @@ def _stragglers(found: Standing) -> list[dict[str, Any]]:
     ]
 
 
-def _hosts(found: Standing) -> list[dict[str, Any]]:
+def _unaligned_ps(profile: Profile, names: list[str]) -> Floats:
+    """How far each host's clock is from where it is drawn: 0, unless it is hours from the rest."""
+    zeros = {
+        host.name: host.facts.wall_ns * 1000 - profile.offset_ps(host)
+        for host in profile.hosts
+        if host.facts.wall_ns is not None
+    }
+    usual = statistics.median_low(zeros.values() or [0])
+    return np.array([zeros.get(name, usual) - usual for name in names], float)
+
+
+def _hosts(profile: Profile, found: Standing) -> list[dict[str, Any]]:
     """The latest first."""
     grid = found.grid
     several = len(grid.hosts) > 1
     late = median_known(grid.of_compared(found.late_ps), 1)
     steps = (~np.isnan(grid.time_ps)).sum(axis=1)
+    clock_errors = grid.clock_errors_ps + _unaligned_ps(profile, grid.hosts)
     return [
         {
             "host": grid.hosts[host],
@@ -153,7 +167,7 @@ def _hosts(found: Standing) -> list[dict[str, Any]]:
             **{f"{part}_ps": whole(time) for part, time in zip(STEP_PARTS, usual, strict=True)},
             "cores": int(grid.core_counts[host]),
             "steps": int(steps[host]),
-            "clock_error_ps": whole(grid.clock_errors_ps[host]) if several else None,
+            "clock_error_ps": whole(clock_errors[host]) if several else None,
         }
         for host in np.argsort(-late, kind="stable").tolist()
     ]

@@ -4,6 +4,7 @@ The last core to arrive waits for nobody, so the shortest time that any core spe
 collective is the transfer. The rest is waiting. No clocks are compared.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,6 +39,7 @@ class Collectives:
         self._keys = np.array([-1], np.int64)
         self._shortest_ps = np.array([np.inf])
         self._cores = np.zeros(1, np.int64)
+        self._hosts_by_op: Counter[int] = Counter()
         for host in hosts:
             self._add(self.runs_of(host, host.table(core_steps)))
 
@@ -45,6 +47,7 @@ class Collectives:
         table = host.table(collective_runs)
         if host.name not in self._of_host:
             numbers, last = self._numbered(host), next(reversed(self._of_host.values()), None)
+            self._hosts_by_op.update(set(numbers.tolist()))
             # Most hosts run the same program, and can share one array.
             shared = last if last is not None and np.array_equal(numbers, last) else numbers
             self._of_host[host.name] = shared
@@ -61,6 +64,15 @@ class Collectives:
         place = np.searchsorted(self._keys, runs.key)
         known = (runs.key >= 0) & (self._cores[place] > 1)
         return np.where(known, floats(runs.table, "blocked_ps") - self._shortest_ps[place], np.nan)
+
+    def is_foreign(self, runs: HostRuns) -> Mask:
+        """Whether its op has a name that no other host knows, so that it matches none of theirs."""
+        return self._is_foreign[runs.op]
+
+    @cached_property
+    def _is_foreign(self) -> Mask:
+        hosts = np.array([self._hosts_by_op[op] for op in range(len(self.ops))], np.int64)
+        return (hosts == 1) & (len(self._columns) > 1)
 
     def is_complete(self, runs: HostRuns) -> Mask:
         """Whether as many cores recorded it as any run of its op. Else the last may be missing."""

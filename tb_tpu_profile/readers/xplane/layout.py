@@ -56,6 +56,11 @@ class Plane:
     stats: Stats
     lines: list[Line] = field(default_factory=list)
 
+    @property
+    def whole(self) -> bool:
+        is_broken = self.fields.malformed or self.fields.cut
+        return not is_broken and all(line.whole for line in self.lines)
+
 
 def read_strings(source: Source, fields: Fields, number: int) -> list[str]:
     return read_spans(source, *fields.spans(number)).text().to_pylist()

@@ -77,11 +77,13 @@ def read(source: Source) -> Contents:
     small = source.size < _THREADS_FROM_BYTES
     with _InThisThread() if small else ThreadPoolExecutor(threads, "xplane") as pool:
         _survey(source, planes, pool)
-        whole_lines = all(line.whole for plane in planes for line in plane.lines)
-        whole_planes = not any(plane.fields.malformed or plane.fields.cut for plane in planes)
+        incomplete = [
+            plane.name for plane in planes if not plane.whole or (space.cut and plane is planes[-1])
+        ]
         contents = _read_planes(source, planes, pool)
 
-    if space.cut or space.malformed or not (whole_planes and whole_lines):
+    contents.facts.incomplete = incomplete
+    if space.cut or space.malformed or incomplete:
         contents.notices.insert(0, _damage(contents, space.cut and looks_like(head)))
     elif not any(plane.name for plane in planes) and not contents.facts.event_count:
         raise DamagedError("it holds no planes, so it is not a profile")
