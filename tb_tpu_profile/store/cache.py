@@ -23,6 +23,7 @@ import pyarrow as pa
 
 from tb_tpu_profile.model.contents import Contents
 from tb_tpu_profile.store import encoding
+from tb_tpu_profile.store.sizes import size_from
 
 DEFAULT_SIZE_GIB = 20
 _FOOTER = struct.Struct("<QI")  # the length of what precedes it, and that part's checksum
@@ -53,9 +54,8 @@ def _users_folder() -> Path:
 
 
 def _users_limit_bytes() -> int:
-    with contextlib.suppress(KeyError, ValueError, OverflowError):
-        return int(float(os.environ["TB_TPU_PROFILE_CACHE_GIB"]) * 2**30)
-    return DEFAULT_SIZE_GIB << 30
+    chosen = size_from("TB_TPU_PROFILE_CACHE_GIB")
+    return DEFAULT_SIZE_GIB << 30 if chosen is None else chosen
 
 
 class Cache:

@@ -6,6 +6,8 @@ import threading
 import weakref
 from typing import Protocol
 
+from tb_tpu_profile.store.sizes import size_from
+
 _MOST_HOSTS = 32
 # Nesting, links and timeline indexes grow beside a host's own tables.
 _GROWTH = 2
@@ -16,8 +18,8 @@ class Unloadable(Protocol):
 
 
 def budget_bytes() -> int:
-    with contextlib.suppress(KeyError, ValueError, OverflowError):
-        return int(float(os.environ["TB_TPU_PROFILE_MEMORY_GIB"]) * 2**30)
+    if (chosen := size_from("TB_TPU_PROFILE_MEMORY_GIB")) is not None:
+        return chosen
     with contextlib.suppress(AttributeError, ValueError, OSError):
         return min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4, 8 << 30)
     return 4 << 30

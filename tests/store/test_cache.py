@@ -77,6 +77,12 @@ def test_a_cache_that_cannot_be_made_is_done_without(tmp_path, file, monkeypatch
     assert works(file)
 
 
+def test_a_size_that_is_no_number_is_reported_once(cache, file, monkeypatch, caplog):
+    monkeypatch.setenv("TB_TPU_PROFILE_CACHE_GIB", "2 GB")
+    assert works(file) and works(file)
+    assert caplog.messages == ["TB_TPU_PROFILE_CACHE_GIB is ignored: '2 GB' is not a number."]
+
+
 def test_a_full_cache_leaves_nothing_half_written(cache, file, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
