@@ -58,6 +58,13 @@ def median(trials: Iterable[Trial]) -> Trial:
     return Trial(statistics.median(seconds), int(statistics.median(peaks)), all(answered))
 
 
+def _bring_into_page_cache(path: Path) -> None:
+    """As copying does for XProf."""
+    for file in path.iterdir() if path.is_dir() else [path]:
+        with file.open("rb") as source, open(os.devnull, "wb") as nowhere:
+            shutil.copyfileobj(source, nowhere)
+
+
 def cold(side: str, view: str, path: Path, repeats: int = 1, module: str = "") -> Trial:
     """With an empty index cache. XProf keeps its cache beside the file, so it gets a copy."""
 
@@ -67,6 +74,8 @@ def cold(side: str, view: str, path: Path, repeats: int = 1, module: str = "") -
             if side == "xprof":
                 copy.parent.mkdir()
                 (shutil.copytree if path.is_dir() else shutil.copyfile)(path, copy)
+            else:
+                _bring_into_page_cache(path)
             return run_trial(side, view, copy if side == "xprof" else path, scratch, module)
 
     return median(once() for _ in range(repeats))

@@ -19,6 +19,7 @@ SIZES = (8, 64, 256)
 ESTIMATED_SIZE = 2048
 XPROF_SECONDS = 600
 XPROF_SHARE_OF_MEMORY = 0.6  # of what is free when it starts
+REPEATS = 3  # of ours
 STEPS = 40  # each adds about 2,075 events to every host
 
 
@@ -81,8 +82,8 @@ def main(sizes: Sequence[int] = SIZES, steps: int = STEPS) -> None:
     rows, measured = [], {}
     for hosts in sizes:
         folder = pod(hosts, steps)
-        ours = measured[hosts] = cold("ours", "pod", folder)
-        overview, theirs = cold("ours", "overview", folder), _xprof(folder)
+        ours = measured[hosts] = cold("ours", "pod", folder, REPEATS)
+        overview, theirs = cold("ours", "overview", folder, REPEATS), _xprof(folder)
         rows.append(
             [
                 hosts,

@@ -3,6 +3,7 @@
 Imports come before the clock starts, on both sides. Prints the seconds as JSON.
 """
 
+import contextlib
 import importlib
 import json
 import os
@@ -29,7 +30,9 @@ XPROF_TOOLS = {
 
 
 def _import_ours() -> None:
-    importlib.import_module("numpy.ma")  # Arrow imports it on first use
+    for name in ("numpy.ma", "dateutil.relativedelta"):  # Arrow imports these on first use
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
     for layer in ("readers", "analyses", "findings", "store"):
         package = importlib.import_module(f"tb_tpu_profile.{layer}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):

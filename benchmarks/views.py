@@ -10,7 +10,7 @@ from tb_tpu_profile import open_run
 
 FIRST_VIEWS = ("overview", "timeline")
 OTHER_VIEWS = tuple(view for view in XPROF_TOOLS if view not in FIRST_VIEWS)
-REPEATS = 3
+REPEATS = 5
 _QUICK_FOR_XPROF = ("memory-viewer", "graph")  # it runs the others once, since they take so long
 
 

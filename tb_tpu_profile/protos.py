@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -15,7 +15,7 @@ _LOADING = threading.Lock()
 def _pool(schema: str) -> descriptor_pool.DescriptorPool:
     # A private pool cannot clash with TensorFlow's or XProf's messages of the same name.
     pool = descriptor_pool.DescriptorPool()
-    built = resources.files("tb_tpu_profile") / "_built" / "protos" / f"{schema}.binpb"
+    built = Path(__file__).parent / "_built" / "protos" / f"{schema}.binpb"
     for file in descriptor_pb2.FileDescriptorSet.FromString(built.read_bytes()).file:
         pool.Add(file)
     return pool

@@ -1,6 +1,6 @@
 """Grouping and summing table rows, without a loop over them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from tb_tpu_profile.model.columns import Floats, Ints, Rows, no_rows, to_numpy
 
 Reduction = Literal["sum", "min", "max"]
+_ROWS_PER_BATCH = 8192
 
 
 class Groups:
@@ -69,14 +70,24 @@ def merge(
     keys: Sequence[str],
     reductions: Mapping[str, Reduction],
 ) -> pa.Table:
-    """Folds in one table after another, so that memory does not grow with their number."""
+    """Folds in a few tables at a time, so that memory does not grow with their number."""
     merged = no_rows(schema)
-    for table in tables:
-        if len(table):
-            both = pa.concat_tables([merged, table]) if len(merged) else table
-            groups = Groups(*(both[key] for key in keys))
-            merged = both if len(groups) == len(both) else groups.collapse(both, reductions)
+    for batch in _batches(table for table in tables if len(table)):
+        both = pa.concat_tables([merged, *batch] if len(merged) else batch)
+        groups = Groups(*(both[key] for key in keys))
+        merged = both if len(groups) == len(both) else groups.collapse(both, reductions)
     return merged
+
+
+def _batches(tables: Iterable[pa.Table]) -> Iterator[list[pa.Table]]:
+    batch, rows = [], 0
+    for table in tables:
+        batch.append(table)
+        if (rows := rows + len(table)) >= _ROWS_PER_BATCH:
+            yield batch
+            batch, rows = [], 0
+    if batch:
+        yield batch
 
 
 def sum_by(group: Rows, values: Ints, count: int) -> Ints:

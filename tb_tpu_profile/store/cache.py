@@ -36,14 +36,15 @@ _SAMPLE_BYTES, _SAMPLE_COUNT = 4096, 32
 @functools.cache
 def code_version() -> str:
     """Changes with any edit or upgrade, so an index never outlives the code that wrote it."""
-    found = []
-    for layer in ("model", "native", "readers", "analyses", "findings", "store", "api"):
-        for folder, subfolders, names in os.walk(Path(__file__).parents[1] / layer):
-            subfolders[:] = [name for name in subfolders if name != "__pycache__"]
-            for name in names:
+    layers = ("model", "native", "readers", "analyses", "findings", "store", "api")
+    found, folders = [], [str(Path(__file__).parents[1] / layer) for layer in layers]
+    while folders:
+        for entry in os.scandir(folders.pop()):
+            if not entry.is_dir():
                 with contextlib.suppress(OSError):
-                    status = os.stat(os.path.join(folder, name))
-                    found.append((name, status.st_size, status.st_mtime_ns))
+                    found.append((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns))
+            elif entry.name != "__pycache__":
+                folders.append(entry.path)
     return hashlib.sha256(repr(sorted(found)).encode()).hexdigest()
 
 

@@ -5,6 +5,7 @@ process pool would run the user's main script again in each process, so helpers 
 """
 
 import contextlib
+import gc
 import os
 import pickle
 import queue
@@ -81,6 +82,7 @@ def serve() -> None:
 
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
     reply: object = len(all_summaries())  # says that the imports are done
+    gc.freeze()  # or each collection would walk all those modules again
     while True:
         pickle.dump(reply, replies)
         replies.flush()
