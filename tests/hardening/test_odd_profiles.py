@@ -7,6 +7,7 @@ import pytest
 from tb_tpu_profile import open_run
 from tests.support.every_file import every_file
 from tests.support.every_question import faults, odd_run
+from tests.support.hlo import two_modules
 from tests.support.odd_spaces import odd_space
 from tests.support.small_runs import write
 from tests.support.xspace import Space
@@ -37,6 +38,16 @@ def test_extremes(tmp_path, name, oddity):
 
 def test_a_run_with_no_host_and_only_a_summary_of_its_module(tmp_path):
     check(tmp_path, {"b.memory_viewer.json": every_file()["b.memory_viewer.json"]})
+
+
+def test_a_fusion_that_contains_itself_twice(tmp_path):
+    def tie(program):
+        body = program.proto.hlo_module.computations[0]
+        for instruction in body.instructions[1:]:
+            instruction.opcode = "fusion"
+            instruction.called_computation_ids.append(body.id)
+
+    check(tmp_path, {"tpu.xplane.pb": two_modules(tie).bytes()})
 
 
 def test_impossible_times_are_set_aside_and_counted(tmp_path):

@@ -126,13 +126,14 @@ def small_model(name="jit_f", id=0):
     return program
 
 
-def two_modules():
+def two_modules(edit=lambda program: None):
     """A TPU run: `jit_big(2)` takes longer than `jit_a(1)`, and `jit_lost(3)` has no HLO."""
     space = Space()
     other = Program("jit_a")
     main = other.computation("main")
     other.buffer(main.add("fusion.1", "iota", "s32[4096]"), maybe_live_out=True)
-    space.embed_hlo({"jit_a(1)": other.bytes(), "jit_big(2)": small_model("jit_big").bytes()})
+    edit(big := small_model("jit_big"))
+    space.embed_hlo({"jit_a(1)": other.bytes(), "jit_big(2)": big.bytes()})
     plane = space.plane("/device:TPU:0")
     modules, ops = plane.line("XLA Modules"), plane.line("XLA Ops")
     runs = [

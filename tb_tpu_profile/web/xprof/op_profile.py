@@ -121,7 +121,7 @@ class _Writer:
             op_rows.source_stack(row),
         )
         instruction = from_hlo.instruction_of(self._profile, row["module"], row["name"])
-        fused = self._fused(instruction, 0) if instruction and self._on_tpu else []
+        fused = self._fused(instruction, set()) if instruction and self._on_tpu else []
         offloaded = [] if row["parent"] else self._offloaded.get(row["name"], [])
         inner = fused + [
             self._op(each, self._metrics([each], each["total_ps"], each["occurrences"]))
@@ -129,16 +129,21 @@ class _Writer:
         ]
         return _written(row["name"], metrics, inner[:_CHILDREN_KEPT], len(inner), xla)
 
-    def _fused(self, fusion: Instruction, depth: int) -> list[dict[str, Any]]:
+    def _fused(self, fusion: Instruction, opened: set[int]) -> list[dict[str, Any]]:
         """Fused instructions have no time. XProf counts each once per core."""
+        # In a damaged module, fusions may share a body or contain themselves.
+        body = fusion.called[0].proto.id if fusion.fused else None
+        if body is None or body in opened or len(opened) >= limits.TREE_DEPTH:
+            return []
+        opened.add(body)
         metrics = self._metrics([], 0, totals(self._profile).devices or 0)
         nodes = []
-        for each in fusion.fused if depth < limits.TREE_DEPTH else []:
+        for each in fusion.fused:
             if each.opcode not in ("parameter", "tuple"):
                 provenance = f"{each.scope or ''}:{each.op_type or ''}"
                 category = "non-fusion elementwise" if each.opcode == "constant" else each.category
                 xla = _xla(each.text, provenance, category, 0, ("", 0), "")
-                inner = self._fused(each, depth + 1)
+                inner = self._fused(each, opened)
                 nodes.append(_written(each.name, metrics, inner[:_CHILDREN_KEPT], len(inner), xla))
         return nodes
 
