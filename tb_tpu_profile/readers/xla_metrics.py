@@ -17,6 +17,7 @@ _SUFFIX = rb"__(?:TotalSamples|Value|(?:Accumulator|Percentile_\d+)(?:_sec|_mb)?
 _TAG = re.compile(_SUFFIX + rb"\Z")
 # On the wire a tag is followed by a plain float or by a tensor that starts with its dtype.
 _TAG_THEN_VALUE = re.compile(_SUFFIX + rb"(?:\x15|\x42[\x04-\x20]\x08)")
+_LARGEST = 2.0**64  # no count or time is larger, and sums of such would overflow
 
 
 def looks_like(head: bytes) -> bool:
@@ -40,11 +41,11 @@ def read(source: Source) -> Contents:
         ]
         tag = np.array(known, np.int32)[to_numpy(written.indices)]
         ours = tag >= 0
-        sound = ours & np.isfinite(value) & np.isfinite(wall_time)
+        sound = ours & (np.abs(value) < _LARGEST) & (np.abs(wall_time) < _LARGEST)
         malformed += int(ours.sum() - sound.sum())
         pieces.append((tag[sound], step[sound], wall_time[sound], value[sound]))
     if malformed:
-        message = "Records that are not events, or whose metric is not a number, were skipped."
+        message = "Records that are not events, or whose metric cannot be true, were skipped."
         contents.notices.append(Notice("damaged-record", message, malformed))
     if any(len(piece[0]) for piece in pieces):
         columns = map(np.concatenate, zip(*pieces, strict=True))

@@ -9,6 +9,7 @@ from tests.support.every_file import every_file
 from tests.support.every_question import faults, odd_run
 from tests.support.hlo import two_modules
 from tests.support.odd_spaces import odd_space
+from tests.support.shared import FIXTURES
 from tests.support.small_runs import write
 from tests.support.xspace import Space
 
@@ -82,3 +83,11 @@ def test_damaged_hlo_costs_only_the_views_that_show_it(tmp_path):
 @pytest.mark.parametrize("seed", range(4))
 def test_odd_runs(tmp_path, seed):
     check(tmp_path, odd_run(random.Random(seed)))
+
+
+def test_a_metrics_report_from_the_end_of_time(tmp_path):
+    (tmp_path / "events.out.tfevents.1.host").write_bytes(
+        (FIXTURES / "odd" / "late-report.tfevents").read_bytes()
+    )
+    check(tmp_path, {})
+    assert open_run(tmp_path).sql("SELECT code FROM notices")["code"][0].as_py() == "damaged-record"
