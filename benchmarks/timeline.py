@@ -152,7 +152,7 @@ def main() -> None:
     args = parser.parse_args()
 
     def row(run: Path) -> list[str]:
-        replies = viewports(run)
+        replies = sorted(viewports(run) for _ in range(3))[1]
         cells = [run.name, f"{replies.seconds * 1e3:.1f} ms", f"{replies.reply_bytes / 1e3:.0f} kB"]
         if args.no_browser:
             return [*cells, "–", "–", "–"]

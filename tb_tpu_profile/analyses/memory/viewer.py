@@ -48,8 +48,8 @@ def _planned_module(profile: Profile, name: str) -> HloModule:
 
 @remembered
 def _peaks(profile: Profile, name: str) -> dict[int, int]:
-    module = _planned_module(profile, name)
-    return {space: Plan(module, space).peak_bytes for space in memory_spaces(module)}
+    spaces = memory_spaces(_planned_module(profile, name))
+    return {space: plan_of(profile, name, space).peak_bytes for space in spaces}
 
 
 @remembered
