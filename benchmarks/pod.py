@@ -105,7 +105,8 @@ def main(sizes: Sequence[int] = SIZES, steps: int = STEPS) -> None:
     headings = ["Hosts", "Files", "Pod view", "Overview", "Memory"]
     headings += ["XProf's overview", "XProf's memory", "Faster"]
     print_table(f"Pods of {steps} steps, cold, on one machine", headings, rows)
-    if len(sizes) > 1:
+    # From fewer hosts, the line would count the start of helper processes as growth.
+    if len(sizes) > 1 and sorted(sizes)[-2] >= SIZES[1]:
         small, large = sorted(sizes)[-2:]
         further = (ESTIMATED_SIZE - large) / (large - small)
         time_s, peak_bytes = (
