@@ -51,7 +51,8 @@ def answer(
     if function is None:
         raise UsageError(f"The view {view} has no part {part!r}.")
     own = dict(options)
-    hosts, shift = own.pop("hosts", None), own.pop("shift", None) if view == "timeline" else None
+    hosts = own.pop("hosts", None)
+    shift = own.pop("shift", None) if view == "timeline" else None
     coerced = coerce_options(function, own)
     profile = select_hosts(profile, hosts)
     profile = _shifted(profile, str(shift)) if shift else profile

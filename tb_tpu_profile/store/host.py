@@ -171,9 +171,9 @@ class StoredHost:
         return self._find_bundle() is not None
 
     def _find_bundle(self) -> Bundle | None:
-        if self._bundle is None and self.keeps_index:
-            # Another thread may have set it meanwhile, which a miss here must not undo.
-            self._bundle = Bundle.in_cache(self._cache, self._key(_BUNDLE)) or self._bundle
+        unknown = self._bundle is None and self.keeps_index
+        if unknown and (found := Bundle.in_cache(self._cache, self._key(_BUNDLE))):
+            self._bundle = found
         return self._bundle
 
     def take(self, done: Summarised) -> None:
@@ -231,8 +231,8 @@ class StoredHost:
         return self._bundle
 
     def _recall(self, name: str) -> Contents | None:
-        if name in self._kept:
-            return self._kept[name]
+        if kept := self._kept.get(name):
+            return kept
         contents = self._from_bundle(name)
         if contents is None and self.keeps_index:
             contents = self._cache.get(self._key(name))
