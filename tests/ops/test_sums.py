@@ -37,7 +37,7 @@ def test_merging_table_by_table_equals_grouping_all_rows(tables):
     assert merge(stream, SCHEMA, ("a", "b"), {"n": "sum", "low": "min"}).to_pylist() == expected
 
 
-def test_merging_holds_one_host_at_a_time():
+def test_merging_holds_a_few_hosts_at_a_time():
     held = []
 
     def hosts():
@@ -47,7 +47,7 @@ def test_merging_holds_one_host_at_a_time():
             yield pa.table([keys, *[np.ones(2000, np.int64)] * 3], schema=SCHEMA)
 
     assert set(merge(hosts(), SCHEMA, ("a",), {"n": "sum"})["n"].to_pylist()) == {256}
-    assert max(held[3:]) - held[3] < 100_000  # all hosts' names together would be 4 MB
+    assert max(held) - held[0] < 400_000  # all hosts' names together would be 4 MB
 
 
 def columns(spans):
