@@ -49,12 +49,8 @@ def answer_json(
     view: str,
     options: Mapping[str, Any],
     part: str | None = None,
-    meanwhile: Callable[[], object] | None = None,
 ) -> bytes:
-    """The view's result, or `{"unavailable": why}`, encoded once.
-
-    `meanwhile` may be called on another thread while files are read, to import what comes next.
-    """
+    """The view's result, or `{"unavailable": why}`, encoded once."""
     profile = with_facts(profile, options)
     options = {name: value for name, value in options.items() if not is_fact(name)}
 
@@ -66,7 +62,7 @@ def answer_json(
     found = find_view(view)
 
     def work_out() -> bytes:
-        import_meanwhile(found, meanwhile)
+        import_meanwhile(found)
         _read(chosen)
         return encode()
 

@@ -4,21 +4,18 @@ import contextlib
 import importlib
 import sys
 import threading
-from collections.abc import Callable
 
 from tb_tpu_profile.api.views import View
 
 
-def import_meanwhile(view: View, then: Callable[[], object] | None) -> None:
-    """The view, the rules if it has findings, and last what `then` imports."""
+def import_meanwhile(view: View) -> None:
+    """The view, and the rules if it has findings."""
 
     def load() -> None:
         with contextlib.suppress(Exception):  # it comes up again where the module is used
             _ = view.module
             if registry := sys.modules.get("tb_tpu_profile.findings.registry"):
                 _ = [rule.module for rule in registry.RULES]
-            if then:
-                then()
 
     if f"tb_tpu_profile.{view.home}" not in sys.modules:
         # Two threads that import a package with circles, as these have, may see half of it.

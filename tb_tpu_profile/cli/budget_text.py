@@ -3,11 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
-from tb_tpu_profile.cli.terminal import console, print_rows, text
+from tb_tpu_profile.cli.lines import print_columns, print_prose, stroke, text
+from tb_tpu_profile.cli.terminal import print_rows
 from tb_tpu_profile.model import units
 
 _BAR_WIDTH = 30
@@ -39,55 +36,56 @@ def _figures(headline: Row) -> dict[str, str]:
     }
 
 
-def print_headline(out: Console, headline: Row) -> None:
+def bar(start: float, end: float) -> str:
+    """Between two shares of a step."""
+    first = round(start * _BAR_WIDTH)
+    return " " * first + text(stroke("█", "#", round(end * _BAR_WIDTH) - first), "blue")
+
+
+def print_headline(headline: Row) -> None:
     if figures := _figures(headline):
-        out.print(text("   ".join(" ".join(each) for each in figures.items()), "bold"))
+        print_prose(text("   ".join(" ".join(each) for each in figures.items()), "bold"))
     if headline["basis_words"]:
         claimed = headline["claimed_share"]
         claims = f"; {units.format_share(claimed)} of them are kernels' claims" if claimed else ""
-        out.print(text(f"The FLOPs are {headline['basis_words']}{claims}.", "dim"))
+        print_prose(text(f"The FLOPs are {headline['basis_words']}{claims}.", "dim"))
     if why := headline["why_unknown"]:
-        out.print(text(f"No {'MFU' if headline['step_ps'] else 'floor'}: {why}", "dim"))
+        print_prose(text(f"No {'MFU' if headline['step_ps'] else 'floor'}: {why}", "dim"))
 
 
 def print_budget(result: Row) -> None:
-    out = console()
     if result["summary"]:
-        out.print(text(result["summary"], "bold"))
-    print_headline(out, result)
+        print_prose(text(result["summary"], "bold"))
+    print_headline(result)
     if peak := result["peak_flops_per_second"]:
         each = (
             f"{units.counted(result['devices'], 'device')} at {units.format_rate(peak, 'FLOP/s')}"
         )
-        out.print(text(f"{each}, {result['peak_source']}.", "dim"))
-    if bars := [bar for bar in result["parts"] if bar["ps"]]:
-        _print_waterfall(out, bars)
+        print_prose(text(f"{each}, {result['peak_source']}.", "dim"))
+    if bars := [part for part in result["parts"] if part["ps"]]:
+        _print_waterfall(bars)
     if result["model_tree"]:
-        _print_model(out, result["model_tree"], result["step_ps"] is not None)
+        _print_model(result["model_tree"], result["step_ps"] is not None)
     if members := result["members"]:
-        out.print(text(f"\n{units.counted(members['op_count'], 'op')}", "bold"))
+        print_prose(text(f"\n{units.counted(members['op_count'], 'op')}", "bold"))
         for key in ("ops", "causes"):
             if members[key]:
                 print_rows([{"time_ps": row["ps"], **row, "ps": None} for row in members[key]])
     for note in result["notes"]:
-        out.print(text(note, "dim"))
+        print_prose(text(note, "dim"))
 
 
-def _print_waterfall(out: Console, bars: Sequence[Row]) -> None:
-    out.print(text("\nA step on one device", "bold"))
-    table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
-    for justify in ("left", "right", "right", "left"):
-        table.add_column(justify=justify, no_wrap=True)
-    block, start = "#" if out.options.ascii_only else "█", 0.0
-    for bar in bars:
-        first, start = round(start * _BAR_WIDTH), start + bar["share"]
-        drawn = text(" " * first + block * (round(start * _BAR_WIDTH) - first), "blue")
-        share = units.format_share(bar["share"])
-        table.add_row(bar["name"], units.format_time(bar["ps"]), share, drawn)
-    out.print(table)
-    mendable = sorted((bar for bar in bars if bar["remedy"]), key=lambda bar: -bar["ps"])
-    for bar in mendable[:_MOST_REMEDIES]:
-        out.print(text(f"{bar['title']}: ", "bold") + text(bar["remedy"]))
+def _print_waterfall(bars: Sequence[Row]) -> None:
+    print_prose(text("\nA step on one device", "bold"))
+    rows, start = [], 0.0
+    for each in bars:
+        drawn = bar(start, start := start + each["share"])
+        share = units.format_share(each["share"])
+        rows.append([text(each["name"]), units.format_time(each["ps"]), share, drawn])
+    print_columns([], rows, {1, 2})
+    mendable = sorted((each for each in bars if each["remedy"]), key=lambda each: -each["ps"])
+    for each in mendable[:_MOST_REMEDIES]:
+        print_prose(text(f"{each['title']}: ", "bold") + text(each["remedy"]))
 
 
 def listed_nodes(nodes: Sequence[Row], depth: int = 0) -> Iterator[tuple[int, Row]]:
@@ -98,7 +96,7 @@ def listed_nodes(nodes: Sequence[Row], depth: int = 0) -> Iterator[tuple[int, Ro
             yield from listed_nodes(node["children"], depth + 1)
 
 
-def _print_model(out: Console, tree: Sequence[Row], is_timed: bool) -> None:
+def _print_model(tree: Sequence[Row], is_timed: bool) -> None:
     nodes = list(listed_nodes(tree))
     for deepest in range(max((depth for depth, _ in nodes), default=0), 0, -1):
         if len(nodes) > _MOST_PARTS:
@@ -110,15 +108,15 @@ def _print_model(out: Console, tree: Sequence[Row], is_timed: bool) -> None:
         columns = {"model_flops": "useful", "recompute_flops": "recomputed", "floor_ps": "floor"}
     columns |= {"share": "of step" if is_timed else "of FLOPs", "mfu": "MFU"}
     columns = {key: label for key, label in columns.items() if any(n[key] for _, n in nodes)}
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column("part, on one device", overflow="fold")
-    for label in columns.values():
-        table.add_column(label, justify="right", no_wrap=True)
-    for depth, node in nodes[:_MOST_PARTS]:
-        table.add_row(text("  " * depth + node["name"]), *(_cell(node, key) for key in columns))
-    out.print()
-    out.print(table)
-    out.print(text("Smaller parts: use --format json or csv. Ops: --bar NAME, --part NAME.", "dim"))
+    rows = [
+        [text("  " * depth + node["name"]), *(_cell(node, key) for key in columns)]
+        for depth, node in nodes[:_MOST_PARTS]
+    ]
+    print()
+    print_columns(["part, on one device", *columns.values()], rows, range(1, len(columns) + 1))
+    print_prose(
+        text("Smaller parts: use --format json or csv. Ops: --bar NAME, --part NAME.", "dim")
+    )
 
 
 def _cell(node: Row, key: str) -> str:
@@ -127,17 +125,15 @@ def _cell(node: Row, key: str) -> str:
     return units.format_rate(node[key], "FLOP") if "flops" in key else units.format_share(node[key])
 
 
-def print_budgets(out: Console, change: Row) -> None:
+def print_budgets(change: Row) -> None:
     """Of a comparison."""
     base, new = _figures(change["base"]), _figures(change["new"])
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in ("change", "base", "new"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    table.add_column("step budget")
-    for label in base | new:
-        table.add_row("", base.get(label, units.UNKNOWN), new.get(label, units.UNKNOWN), label)
-    for bar in change["parts"]:
-        times = (units.format_time(bar[f"{side}_ps"]) for side in ("base", "new"))
-        table.add_row(units.signed(units.format_time, bar["change_ps"]), *times, bar["name"])
-    out.print()
-    out.print(table)
+    rows = [
+        ["", base.get(label, units.UNKNOWN), new.get(label, units.UNKNOWN), label]
+        for label in base | new
+    ]
+    for part in change["parts"]:
+        times = (units.format_time(part[f"{side}_ps"]) for side in ("base", "new"))
+        rows.append([units.signed(units.format_time, part["change_ps"]), *times, part["name"]])
+    print()
+    print_columns(["change", "base", "new", "step budget"], rows, {0, 1, 2})

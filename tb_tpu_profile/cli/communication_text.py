@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tb_tpu_profile.cli.terminal import console, print_rows, text
+from tb_tpu_profile.cli.lines import print_prose, text
+from tb_tpu_profile.cli.terminal import print_rows
 from tb_tpu_profile.model.units import counted, format_bytes, format_rate, format_time
 
 Row = Mapping[str, Any]
@@ -35,26 +36,26 @@ def _figures(group: Row) -> str:
 
 
 def print_communication(result: Row, limit: int | None) -> None:
-    out, groups = console(), result["groups"]
-    out.print(text(result["summary"], "bold"))
+    groups = result["groups"]
+    print_prose(text(result["summary"], "bold"))
     if result["mesh"]:
         axes = ", ".join(f"{axis['name']}={axis['size']}" for axis in result["mesh"])
-        out.print(text(f"Mesh: {axes}"))
+        print_prose(text(f"Mesh: {axes}"))
     shown = groups if "shortened" in result else groups[: limit or _MOST_GROUPS]
     if shown:
-        out.print(text(f"\nCollectives, on one device in one {result['per']}", "bold"))
+        print_prose(text(f"\nCollectives, on one device in one {result['per']}", "bold"))
     for group in shown:
-        out.print(text(f"- {group['summary']}"))
+        print_prose(text(f"- {group['summary']}"))
         if figures := _figures(group):
-            out.print(text(f"  {figures}", "dim"))
+            print_prose(text(f"  {figures}", "dim"))
     if more := len(groups) - len(shown):
-        out.print(
+        print_prose(
             text(f"{counted(more, 'more group')}: use --limit, or --format json or csv", "dim")
         )
     if rows := result["shardings"]:
-        out.print(text(f"\nArguments of {result['module']}", "bold"))
+        print_prose(text(f"\nArguments of {result['module']}", "bold"))
         shape = "shape" if any(row["shape"] for row in rows) else "device_shape"
         print_rows(rows, ["argument", "spec", "copies", "bytes", shape], limit or _MOST_ARGUMENTS)
-    out.print()
+    print()
     for note in result["notes"]:
-        out.print(text(note, "dim"))
+        print_prose(text(note, "dim"))

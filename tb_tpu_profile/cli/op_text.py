@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tb_tpu_profile.cli.terminal import console, print_result, text
+from tb_tpu_profile.cli.lines import text
+from tb_tpu_profile.cli.terminal import print_result
 from tb_tpu_profile.model.units import format_share
 
 _APART = ("text", "fused", "fused_count", "stack", "source_stack", "kind", "share_of")
@@ -24,8 +25,7 @@ def print_op(op: Mapping[str, Any]) -> None:
         "Fused into it": fused,
         "Call stack": stack,
     }
-    out = console()
     for title, lines in sections.items():
         if lines:
-            out.print(text(f"\n{title}", "bold"))
-            out.print(text("\n".join(lines)), soft_wrap=True)
+            print(text(f"\n{title}", "bold"))
+            print(text("\n".join(lines)))

@@ -1,6 +1,5 @@
 """The `show` command, apart from its help and usage errors, so that it can run without Typer."""
 
-import importlib
 import re
 from typing import Any, NamedTuple
 
@@ -65,8 +64,7 @@ def show(question: Question) -> None:
             result = result_of(profile, view, options)
             rows = main_table(view, result)
         else:
-            ahead = _import_printing if format is Format.TABLE else None
-            result, rows = msgspec.Raw(answer_json(profile, view, options, meanwhile=ahead)), None
+            result, rows = msgspec.Raw(answer_json(profile, view, options)), None
 
     def render(plain: dict[str, object]) -> None:
         from tb_tpu_profile.cli import terminal
@@ -95,10 +93,6 @@ def show(question: Question) -> None:
     emit(result, format, None if isinstance(rows, list) and not rows else rows, render)
     if shortened and format is not Format.JSON:
         _say_shortened(shortened, found.module, format)
-
-
-def _import_printing() -> None:
-    importlib.import_module("tb_tpu_profile.cli.terminal")
 
 
 def _say_shortened(left_out: dict[str, int], module: object, format: Format) -> None:

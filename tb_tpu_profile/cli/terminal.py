@@ -1,23 +1,16 @@
 """Showing a result to a person: units in words, long tables cut with a count."""
 
 import re
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from rich import box
-from rich.cells import cell_len
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
+from tb_tpu_profile.cli.lines import GAP, narrowed, print_columns, print_prose, room, text, width
 from tb_tpu_profile.model import units
 from tb_tpu_profile.model.text import printable
 
 _MOST_ROWS = 25
 _LONGEST_CELL = 70
 _NARROWEST_TEXT = 14
-_GAP = 3  # between columns
 _SHARE = re.compile(r"(share|utilization|duty_cycle|fragmentation|occupancy)(_with_idle)?$")
 _LABELS = {
     "estimated_total_bytes": "estimated size",
@@ -31,15 +24,6 @@ _LABELS = {
 _SENTENCES = ("notes", "caveats", "patterns")  # lists whose items are read whole, not cut to a cell
 
 Columns = Mapping[str, Sequence[str]]
-
-
-def console() -> Console:
-    # Off a terminal nothing wraps, so that grep finds whole values.
-    return Console(highlight=False, width=None if sys.stdout.isatty() else 100_000, soft_wrap=False)
-
-
-def text(value: str, style: str = "") -> Text:
-    return Text(printable(value), style)
 
 
 def format_value(key: str, value: Any) -> str:
@@ -84,18 +68,6 @@ def _label(key: str) -> str:
     return _LABELS.get(key) or re.sub(r"_ps\b|_ps(?=_)|_bytes$", "", key).replace("_", " ")
 
 
-def _table(
-    headings: Sequence[str], cells: Sequence[Sequence[str]], numeric: Sequence[bool]
-) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading, is_number in zip(headings, numeric, strict=True):
-        justify: Any = "right" if is_number else "left"
-        table.add_column(text(heading), justify=justify, no_wrap=is_number, overflow="fold")
-    for row in cells:
-        table.add_row(*map(text, row))
-    return table
-
-
 def _is_numeric(rows: Sequence[Mapping[str, Any]], key: str) -> bool:
     return any(type(row.get(key)) in (int, float) for row in rows)
 
@@ -104,24 +76,23 @@ def print_rows(
     rows: Sequence[Mapping[str, Any]], keys: Sequence[str] | None = None, most: int = _MOST_ROWS
 ) -> None:
     """The first rows, one line each, in as many of their filled columns as fit."""
-    out, shown = console(), rows[:most]
+    shown = rows[:most]
     every_key = list({key: None for row in shown for key in row})
     filled = [k for k in keys or every_key if any(row.get(k) not in (None, []) for row in shown)]
     cells = {
         key: [" ".join(format_value(key, row.get(key)).split()) for row in shown] for key in filled
     }
     numeric = {key for key in filled if _is_numeric(shown, key)}
-    widths = _fitted(cells, numeric, out.width)
+    widths = _fitted(cells, numeric)
     if len(widths) < len(filled):  # columns of zeros are the first to go
         telling = [k for k in filled if k not in numeric or any(row.get(k) for row in rows)]
-        widths = _fitted({key: cells[key] for key in telling or filled}, numeric, out.width)
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for key, width in widths.items():
-        justify: Any = "right" if key in numeric else "left"
-        table.add_column(text(_label(key)), justify=justify, width=width)
-    for row in zip(*(cells[key] for key in widths), strict=True):
-        table.add_row(*(text(_shortened(*pair)) for pair in zip(row, widths.values(), strict=True)))
-    out.print(table)
+        widths = _fitted({key: cells[key] for key in telling or filled}, numeric)
+    lines = [
+        [text(_shortened(*pair)) for pair in zip(row, widths.values(), strict=True)]
+        for row in zip(*(cells[key] for key in widths), strict=True)
+    ]
+    right = {place for place, key in enumerate(widths) if key in numeric}
+    print_columns([text(_label(key)) for key in widths], lines, right, [*widths.values()])
     left_out = [
         units.counted(count, f"more {noun}")
         for count, noun in ((len(rows) - len(shown), "row"), (len(filled) - len(widths), "column"))
@@ -129,41 +100,40 @@ def print_rows(
     ]
     if left_out:
         advice = "--limit, or " * (len(rows) > len(shown)) + "--format json or csv"
-        out.print(text(f"{' and '.join(left_out)}: use {advice}", "dim"))
+        print_prose(text(f"{' and '.join(left_out)}: use {advice}", "dim"))
 
 
-def _fitted(cells: Mapping[str, Sequence[str]], numeric: set[str], room: int) -> dict[str, int]:
+def _fitted(cells: Mapping[str, Sequence[str]], numeric: set[str]) -> dict[str, int]:
     """The widths of the columns that fit. Headings wrap, then text is cut, then columns go."""
     wanted = {
-        key: min(max(map(cell_len, [*map(printable, column), *_label(key).split()])), _LONGEST_CELL)
+        key: min(max(map(width, [*map(printable, column), *_label(key).split()])), _LONGEST_CELL)
         for key, column in cells.items()
     }
-    roomy = {key: max(width, len(_label(key))) for key, width in wanted.items()}
-    if sum(roomy.values()) + _GAP * (len(roomy) - 1) <= room:
+    roomy = {key: max(own, len(_label(key))) for key, own in wanted.items()}
+    if sum(roomy.values()) + GAP * (len(roomy) - 1) <= room():
         return roomy
     least = {k: w if k in numeric else min(w, _NARROWEST_TEXT) for k, w in wanted.items()}
     first = next(iter(wanted), None)
     if first and first not in numeric:  # it names the row
         least[first] = min(wanted[first], 2 * _NARROWEST_TEXT)
-    while len(least) > 1 and sum(least.values()) + _GAP * (len(least) - 1) > room:
+    while len(least) > 1 and sum(least.values()) + GAP * (len(least) - 1) > room():
         least.popitem()
-    widths = {key: wanted[key] for key in least}
-    for _ in range(sum(widths.values()) + _GAP * (len(widths) - 1) - room):
-        if spare := [key for key in widths if widths[key] > least[key]]:
-            widths[max(spare, key=widths.__getitem__)] -= 1
-    return widths
+    return dict(
+        zip(least, narrowed([wanted[key] for key in least], [*least.values()]), strict=True)
+    )
 
 
 def print_exact_rows(rows: Sequence[Mapping[str, Any]], count: int = 0) -> None:
     """Rows as they are, for a query or a listing. `count` is how many there are in all."""
     if not rows:
-        console().print("No rows.")
+        print("No rows.")
         return
     keys = list(rows[0])
-    cells = [[_exact(row[key]) for key in keys] for row in rows]
-    console().print(_table(keys, cells, [_is_numeric(rows, key) for key in keys]))
+    cells = [[text(_exact(row[key])) for key in keys] for row in rows]
+    right = {place for place, key in enumerate(keys) if _is_numeric(rows, key)}
+    print_columns([*map(text, keys)], cells, right)
     if count > len(rows):
-        console().print(f"{count - len(rows):,} more rows: use --format json or csv")
+        print(f"{count - len(rows):,} more rows: use --format json or csv")
 
 
 def _exact(value: Any) -> str:
@@ -172,13 +142,13 @@ def _exact(value: Any) -> str:
     return units.UNKNOWN if value is None else str(value)
 
 
-def _shortened(cell: str, width: int) -> str:
+def _shortened(cell: str, most: int) -> str:
     """A scope or a path is cut in the middle, since it differs from the next at its end."""
     cell = printable(cell)
-    if len(cell) <= width:
+    if len(cell) <= most:
         return cell
-    head = width // 2 if "/" in cell else width - 1
-    return f"{cell[:head]}…{cell[len(cell) - (width - head - 1) :]}"
+    head = most // 2 if "/" in cell else most - 1
+    return f"{cell[:head]}…{cell[len(cell) - (most - head - 1) :]}"
 
 
 def _is_table(key: str, value: Any) -> bool:
@@ -195,13 +165,13 @@ def _tables(values: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, A
             yield above + key, value
 
 
-def _lines(values: Mapping[str, Any], outer: str = "", indent: str = "") -> Iterator[Text]:
+def _lines(values: Mapping[str, Any], outer: str = "", indent: str = "") -> Iterator[str]:
     for key, value in values.items():
         if _is_table(key, value) or value in ([], {}):
             continue
         if value is None and (indent or not key.endswith("_ps")):
             continue
-        label = text(f"{indent}{_label(key)}: ", "bold")
+        label = text(f"{indent}{_label(key)}:", "bold")
         if isinstance(value, dict):
             yield label
             yield from _lines(value, key, f"{indent}  ")
@@ -214,7 +184,7 @@ def _lines(values: Mapping[str, Any], outer: str = "", indent: str = "") -> Iter
             if len(value) > _MOST_ROWS:
                 yield text(f"{indent}  {len(value) - _MOST_ROWS:,} more: use --format json", "dim")
         else:
-            yield label + text(format_value(_with_unit(key, outer), value))
+            yield f"{label} {text(format_value(_with_unit(key, outer), value))}"
 
 
 def print_result(result: Any, columns: Columns | None = None, limit: int | None = None) -> None:
@@ -225,12 +195,11 @@ def print_result(result: Any, columns: Columns | None = None, limit: int | None 
     if isinstance(result, list):
         print_exact_rows(result)
         return
-    out, columns = console(), {**(columns or {}), "shortened": []}
+    columns = {**(columns or {}), "shortened": []}
     wanted = {key: value for key, value in result.items() if columns.get(key, True)}
     for line in _lines(wanted):
-        line.rstrip()
-        out.print(line)
+        print_prose(line)
     for key, rows in sorted(_tables(wanted), key=lambda table: "." in table[0]):
-        out.print(text(f"\n{_label(key).capitalize().replace('.', ': ')}", "bold"))
+        print_prose(text(f"\n{_label(key).capitalize().replace('.', ': ')}", "bold"))
         most = len(rows) if "shortened" in result else limit or _MOST_ROWS
         print_rows(rows, columns.get(key), most)

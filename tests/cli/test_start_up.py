@@ -46,7 +46,7 @@ def test_a_command_imports_only_what_its_answer_needs(tmp_path):
     )
     assert cold[:-1] == again[:-1]
     assert "pyarrow" in cold[-1].split()
-    assert not {"typer", "google.protobuf", "fsspec", "duckdb"} & set(cold[-1].split())
+    assert not {"typer", "rich", "google.protobuf", "fsspec", "duckdb"} & set(cold[-1].split())
     assert not {"numpy", "pyarrow"} & set(again[-1].split())
 
 

@@ -1,20 +1,39 @@
 """Results as a person reads them."""
 
+import contextlib
 import csv
 import io
-
-from rich.console import Console
 
 from tb_tpu_profile.cli import terminal
 from tests.support.command import run_command
 from tests.support.xspace import US, Space
 
 
-def printed(monkeypatch, result, columns=None, width=60):
-    out = Console(file=io.StringIO(), width=width)
-    monkeypatch.setattr(terminal, "console", lambda: out)
-    terminal.print_result(result, columns)
-    return [line.rstrip() for line in out.file.getvalue().splitlines()]
+def printed(monkeypatch, result, columns=None, **environment):
+    """As on a terminal of 60 columns."""
+    for name, value in {"COLUMNS": "60", "NO_COLOR": "1", "TERM": "xterm", **environment}.items():
+        monkeypatch.setenv(name, value)
+    with contextlib.redirect_stdout(out := io.StringIO()):
+        out.isatty = lambda: True
+        terminal.print_result(result, columns)
+    return out.getvalue().splitlines()
+
+
+def test_prose_wraps_at_spaces_and_styles_take_no_room(monkeypatch):
+    result = {"summary": "word " * 14 + "end"}
+    assert printed(monkeypatch, result) == ["summary:" + " word" * 10, "word " * 4 + "end"]
+    styled = printed(monkeypatch, result, NO_COLOR="")
+    assert styled == ["\x1b[1msummary:\x1b[22m" + " word" * 10, "word " * 4 + "end"]
+
+
+def test_columns_line_up_beside_wide_letters_and_a_name_cannot_style_itself(monkeypatch):
+    rows = [{"name": "注意力", "count": 1}, {"name": "\x1b[31m", "count": 1000}]
+    assert printed(monkeypatch, {"rows": rows})[2:] == [
+        "name       count",
+        "─" * 16,
+        "注意力         1",
+        "\\x1b[31m   1,000",
+    ]
 
 
 def test_nested_figures_have_a_line_and_a_unit_each(monkeypatch):
