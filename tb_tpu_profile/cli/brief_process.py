@@ -6,7 +6,9 @@ import gc
 import os
 import sys
 from collections.abc import Iterator
+from typing import Any
 
+from tb_tpu_profile.cli.spared_modules import SparedModules
 from tb_tpu_profile.native._heap import reuse_freed_memory
 from tb_tpu_profile.store.without_pandas import WithoutPandas
 
@@ -25,12 +27,31 @@ def brief_process() -> Iterator[None]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on every core
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # to reuse what NumPy frees
     reuse_freed_memory()
-    sys.meta_path.insert(0, finder := WithoutPandas())
+    finders: list[Any] = [WithoutPandas(), SparedModules()]
+    sys.meta_path[:0] = finders
     try:
         yield
     finally:
-        sys.meta_path.remove(finder)
+        for finder in finders:
+            sys.meta_path.remove(finder)
         sys.setswitchinterval(interval)
         gc.freeze()  # with the next line, makes all objects old, so that no collection is now due
         gc.unfreeze()
         gc.set_threshold(*thresholds)
+
+
+@contextlib.contextmanager
+def quick_exit() -> Iterator[None]:
+    """After a success, the process ends without freeing every object. Threads are waited for, and
+    the exit handlers of the block come first."""
+
+    def end() -> None:
+        sys.stdout.flush()
+        os._exit(0)
+
+    atexit.register(end)
+    try:
+        yield
+    except BaseException:
+        atexit.unregister(end)
+        raise

@@ -1,23 +1,27 @@
 """Runs a command, and turns failures into one message and an exit code."""
 
+import contextlib
 import os
 import sys
 
-from tb_tpu_profile.cli.brief_process import brief_process
+from tb_tpu_profile.cli.brief_process import brief_process, quick_exit
 
 # These read files and end. The others last, or start programs that would inherit the settings.
 _BRIEF = (["show"], ["query"], ["diff"], ["export"], ["runs"], ["doctor"])
 
 
 def main() -> None:
+    """The whole process. Tests call `run`, since this decides the exit code."""
+    with quick_exit():
+        run(sys.argv[1:])
+
+
+def run(words: list[str]) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    if sys.argv[1:2] in _BRIEF:
-        with brief_process():
-            _run(sys.argv[1:])
-    else:
-        _run(sys.argv[1:])
+    with brief_process() if words[:1] in _BRIEF else contextlib.nullcontext():
+        _run(words)
 
 
 def _run(words: list[str]) -> None:
@@ -28,6 +32,7 @@ def _run(words: list[str]) -> None:
     try:
         if question := showing.plain_question(words):
             showing.show(question)
+            sys.stdout.flush()
         else:
             from tb_tpu_profile.cli.app import app
 

@@ -1,9 +1,9 @@
 """What a format's `group` sees of a folder, and what it may decide."""
 
-import abc
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from tb_tpu_profile.model.source import Source
 from tb_tpu_profile.readers.formats import Format
@@ -15,8 +15,7 @@ class Setting(NamedTuple):
     is_capture: bool  # it lies under `plugins/profile`, where a profiler saves one capture
 
 
-@dataclass(slots=True, eq=False)
-class Found(abc.ABC):
+class Found(Struct, eq=False):
     """A recognised file. A grouper gets all of its folder's, whatever their format."""
 
     name: str
@@ -35,10 +34,10 @@ class Found(abc.ABC):
     beside: Sequence["Found"] = ()
     earlier: "Found | None" = None  # the same module before it was compiled
 
-    @abc.abstractmethod
     def look(self, question: Callable[[Source], T]) -> T | None:
         """What a module-level function makes of the file; it should read little. Answers are
         remembered. None if the file cannot be read, or a listing cannot afford to."""
+        raise NotImplementedError
 
 
 class Job(NamedTuple):

@@ -7,9 +7,7 @@ import itertools
 import lzma
 import posixpath
 import re
-import tarfile
 import time
-import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
@@ -25,8 +23,6 @@ from tb_tpu_profile.store.progress import Progress
 
 SUFFIX = re.compile(r"\.(?:zip|tar|tgz|txz|tar\.gz|tar\.xz)(?=[/\\]|$)", re.IGNORECASE)
 _REMOTE_CHECK_SECONDS = 2
-# Damage, encryption, and methods that zipfile lacks.
-_ZIP_ERRORS = (zipfile.BadZipFile, RuntimeError, ValueError, EOFError, zlib.error, lzma.LZMAError)
 
 
 class Member(NamedTuple):
@@ -74,19 +70,23 @@ class Archive:
         self._identity = identity
 
     def add_zip(self, source: Source) -> None:
+        from zipfile import BadZipFile, ZipFile, ZipInfo
+
+        # Damage, encryption, and methods that zipfile lacks.
+        faults = (BadZipFile, RuntimeError, ValueError, EOFError, zlib.error, lzma.LZMAError)
         try:
-            archive = zipfile.ZipFile(_stream(source, 0, source.size))
-        except _ZIP_ERRORS as error:
+            archive = ZipFile(_stream(source, 0, source.size))
+        except faults as error:
             raise DamagedError("it is cut short or damaged, and lacks its list of files") from error
         files = [info for info in archive.infolist() if not info.filename.endswith(("/", "\\"))]
         limits.check_unpacked_size(sum(info.file_size for info in files), self._identity.size)
 
         @contextlib.contextmanager
-        def open_member(info: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
+        def open_member(info: ZipInfo) -> Iterator[IO[bytes]]:
             try:
                 with archive.open(info) as stream:
                     yield stream
-            except _ZIP_ERRORS as error:
+            except faults as error:
                 why = "it is encrypted" if info.flag_bits & 1 else str(error) or "it is cut short"
                 raise DamagedError(f"it cannot be unzipped ({why})") from error
 
@@ -96,6 +96,8 @@ class Archive:
             self._add(info.filename, info.file_size, when, info.compress_size, opener)
 
     def add_tar(self, source: Source) -> None:
+        import tarfile
+
         links = {}
         try:
             with tarfile.TarFile(fileobj=_stream(source, 0, source.size)) as archive:

@@ -5,7 +5,6 @@ A cache that is full, read-only or corrupt only makes things slower.
 
 import contextlib
 import functools
-import hashlib
 import mmap
 import os
 import re
@@ -21,9 +20,13 @@ from tb_tpu_profile.store import budgets
 from tb_tpu_profile.store.open_file import OpenFile
 
 _WORD = 8  # an entry is its bytes, then a hash for each block, then the number of its bytes
-_ENTRY_NAME = re.compile(r"[0-9a-f]{40}|unfinished-\w+")
+_ENTRY_NAME = re.compile(r"[0-9a-f]{32,40}|unfinished-\w+")
 _ABANDONED_SECONDS = 3600
 _MAPPED_FROM_BYTES = 4 << 20
+
+
+def digest(identity: object) -> str:
+    return xxhash.xxh3_128_hexdigest(ascii(identity).encode())
 
 
 @functools.cache
@@ -37,7 +40,7 @@ def code_version() -> str:
                     found.append((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns))
             elif entry.name not in ("__pycache__", "_built"):
                 folders.append(entry.path)
-    return hashlib.sha256(repr(sorted(found)).encode()).hexdigest()
+    return digest(sorted(found))
 
 
 class CorruptError(OSError):
@@ -104,7 +107,7 @@ class Cache:
         self._unswept_bytes = self.limit_bytes  # so that the first write sweeps
 
     def key(self, *identity: object) -> str:
-        return hashlib.sha256(ascii((code_version(), identity)).encode()).hexdigest()[:40]
+        return digest((code_version(), identity))
 
     def open(self, key: str) -> Entry | None:
         try:

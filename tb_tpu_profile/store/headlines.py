@@ -4,14 +4,13 @@ There is one tiny entry per run. It counts only while the run's files are the sa
 """
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Iterable
 
 import msgspec
 
 from tb_tpu_profile.model.text import encodable
-from tb_tpu_profile.store.cache import Cache
+from tb_tpu_profile.store.cache import Cache, digest
 from tb_tpu_profile.store.run_files import RunFiles
 
 _MOST_BYTES = 256 << 10  # about a thousand
@@ -52,7 +51,7 @@ def _cache() -> Cache:
 
 
 def _key(run: RunFiles) -> str:
-    return hashlib.sha256(ascii(run.path).encode()).hexdigest()[:40]
+    return digest(run.path)
 
 
 def _version(cache: Cache, run: RunFiles) -> str:

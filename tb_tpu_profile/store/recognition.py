@@ -4,8 +4,10 @@ import functools
 import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tb_tpu_profile.model.contents import UNREADABLE, Notice
 from tb_tpu_profile.model.errors import ProfileError
@@ -140,10 +142,9 @@ class Recogniser:
         return item
 
 
-@dataclass(slots=True, eq=False)
-class Recognised(Found):
-    file: ProfileFile = field(kw_only=True)
-    recogniser: Recogniser = field(kw_only=True)
+class Recognised(Found, kw_only=True):
+    file: ProfileFile
+    recogniser: Recogniser
 
     def look(self, question: Callable[[Source], T]) -> T | None:
         try:
@@ -157,8 +158,7 @@ def _found_beside(present: frozenset[str]) -> tuple[Format, ...]:
     return tuple(format for format in FORMATS if present.intersection(format.found_beside))
 
 
-@dataclass(frozen=True)
-class _Question:
+class _Question(Struct, frozen=True):
     """Which format is a file of? The answer is one, or else why none."""
 
     suggested: tuple[Format, ...]  # by its name

@@ -1,10 +1,11 @@
 """Copies and unfinished downloads, which would otherwise pass for further hosts."""
 
 import functools
-import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+
+import xxhash
 
 from tb_tpu_profile.model.source import Source
 from tb_tpu_profile.readers import formats
@@ -71,7 +72,7 @@ def find_copies(files: Sequence[Found], is_opened: bool) -> dict[Found, Found]:
 def _ends(source: Source) -> tuple[bytes, bytes]:
     """A digest of a file's two ends, and its very end, where an xplane names its host."""
     tail = source.read(max(source.size - _SAMPLE_BYTES, 0), _SAMPLE_BYTES)
-    return hashlib.sha256(source.read(0, _SAMPLE_BYTES) + tail).digest(), tail[-128:]
+    return xxhash.xxh3_128_digest(source.read(0, _SAMPLE_BYTES) + tail), tail[-128:]
 
 
 def _repeats(files: list[Found]) -> dict[Found, Found]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tb_tpu_profile import capture_tpu_profile, list_runs
-from tb_tpu_profile.cli.main import main
+from tb_tpu_profile.cli import main
 from tests.support.profiler_servers import (
     Current,
     OldTpuNode,
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("no_back_off")
 def command(monkeypatch, capfd):
     """Runs `tb-tpu-profile ...`, or `entry`, and returns its exit code, stdout and stderr."""
 
-    def run(*arguments, entry=main):
+    def run(*arguments, entry=lambda: main.run(sys.argv[1:])):
         monkeypatch.setattr(sys, "argv", ["program", *map(str, arguments)])
         with pytest.raises(SystemExit) as exit:
             entry()

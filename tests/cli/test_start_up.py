@@ -71,3 +71,15 @@ def test_a_command_keeps_events_only_if_reading_them_was_slower_than_saving(
     entries = [file.read_bytes() for file in (tmp_path / "cache" / "index").iterdir()]
     assert any(b"hlo_category" in entry for entry in entries) == is_kept
     assert run_command("show", "timeline", folder).code == 0
+
+
+def test_a_spared_module_is_loaded_once_something_needs_it():
+    code = """
+from tb_tpu_profile.cli.brief_process import brief_process
+with brief_process():
+    import sys, numpy, pyarrow.compute
+    assert pyarrow.compute.add(numpy.unique([2, 1, 2]), 1).to_pylist() == [2, 3]
+    assert "numpy.ma.core" not in sys.modules
+    print(pyarrow.array(numpy.ma.array([1, 2], mask=[0, 1])).to_pylist())
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[1, None]\n"

@@ -5,7 +5,6 @@ holds its number. So analyses decide once per distinct value, and spread the res
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -13,6 +12,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from tb_tpu_profile.model.columns import Floats, Ints, Mask, Rows, ranges, to_numpy
 from tb_tpu_profile.model.grouping import places_in
@@ -57,8 +58,7 @@ class Lists(NamedTuple):
         return Lists(bounds, self.values[ranges(self.bounds[rows], counts)])
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(Struct, frozen=True):
     """What a module says of itself. Shardings are spelled as in text."""
 
     name: str = ""
@@ -91,8 +91,7 @@ class Encoded(Protocol):
         """All rows, each computation's in the order they run."""
 
 
-@dataclass(eq=False)
-class Columns:
+class Columns(Struct, eq=False, dict=True):
     """A computation's rows are together, and operands come before their users."""
 
     names: pa.Array
@@ -127,7 +126,7 @@ class Columns:
 
     @property
     def nbytes(self) -> int:
-        held = [part for value in vars(self).values() for part in _parts(value)]
+        held = [part for value in (*astuple(self), *vars(self).values()) for part in _parts(value)]
         return sum(getattr(part, "nbytes", 0) for part in held)
 
     @cached_property

@@ -1,9 +1,8 @@
 """One memory space of one module, as the compiler planned it or reported on it."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct, field
 
 from tb_tpu_profile.model.columns import Ints
 
@@ -39,8 +38,7 @@ def _none() -> Ints:
     return np.empty(0, np.int64)
 
 
-@dataclass
-class Heap:
+class Heap(Struct):
     """Positions count heap events. Entry i of the sizes is before event i, so there is one more."""
 
     peak_bytes: int

@@ -5,13 +5,13 @@ Whatever touches every instruction works on `HloModule.columns` instead.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from tb_tpu_profile.model.hlo import groups, opcodes, printing
 from tb_tpu_profile.model.hlo.assignment import Assignment
@@ -28,8 +28,7 @@ _PRINTED_TOGETHER = 256
 _GROWTH = 4  # costs, data flow and the memory plan grow beside the columns
 
 
-@dataclass(frozen=True, slots=True)
-class Instruction:
+class Instruction(Struct, frozen=True):
     module: "HloModule"
     row: int
 
@@ -156,8 +155,7 @@ class Instruction:
         return self._columns.configs[self._columns.config[self.row]].as_py()
 
 
-@dataclass(frozen=True, slots=True)
-class Computation:
+class Computation(Struct, frozen=True):
     module: "HloModule"
     index: int
 

@@ -5,8 +5,9 @@ import functools
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 POINTER_BYTES = 8
 _MAX_TUPLE_DEPTH = 100
@@ -41,8 +42,7 @@ def listed(items: Iterable[str]) -> str:
     )
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(Struct, frozen=True, dict=True):
     element_type: str  # "f32", "tuple", "token"
     dims: tuple[int, ...] = ()
     minor_to_major: tuple[int, ...] | None = None

@@ -1,10 +1,10 @@
 """How each argument of a program is spread over its devices."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tb_tpu_profile.meaning import meshes, spmd
 from tb_tpu_profile.model.hlo.module import HloModule

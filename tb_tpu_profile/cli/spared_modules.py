@@ -1,0 +1,48 @@
+"""Parts of our libraries that take a tenth of a command's time to import, and do nothing for it."""
+
+import collections
+import importlib
+import importlib.machinery
+import sys
+from types import ModuleType
+from typing import Any
+
+# What each stand-in answers by itself. Asked for anything else, it imports the real module.
+_ANSWERS: dict[str, dict[str, object]] = {
+    # These write docstrings.
+    "numpy._core._add_newdocs": {},
+    "numpy._core._add_newdocs_scalars": {},
+    "pyarrow.vendored.docscrape": {"NumpyDocString": lambda _: collections.defaultdict(list)},
+    # Until the real module is loaded, no array is masked.
+    "numpy.ma": {"MaskedArray": type("Never", (), {}), "is_masked": lambda _: False},
+    # The pure-Python implementation.
+    "google.protobuf.internal.python_message": {},
+}
+
+
+class SparedModules:
+    """For `sys.meta_path`."""
+
+    def __init__(self) -> None:
+        self._answers = dict(_ANSWERS)
+
+    def find_spec(
+        self, name: str, path: object, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        loader: Any = self
+        return importlib.machinery.ModuleSpec(name, loader) if name in self._answers else None
+
+    def create_module(self, spec: object) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        name = module.__name__
+
+        def of_the_real(attribute: str) -> object:
+            if attribute == "__file__":  # tools ask this of every module
+                raise AttributeError(attribute)
+            if sys.modules.get(name) is module:
+                sys.modules.pop(name, None)
+            return getattr(importlib.import_module(name), attribute)
+
+        vars(module).update(self._answers.pop(name), __getattr__=of_the_real)
