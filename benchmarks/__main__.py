@@ -22,6 +22,7 @@ def _timeline() -> None:
 PARTS = {
     "commands": lambda: _module("commands", "--only", "commands"),
     "servers": lambda: _module("commands", "--only", "servers"),
+    "memory": lambda: _module("memory"),
     "first": lambda: views.beside_xprof(views.FIRST_VIEWS),
     "others": lambda: views.beside_xprof(views.OTHER_VIEWS),
     "timeline": _timeline,

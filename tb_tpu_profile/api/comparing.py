@@ -2,27 +2,33 @@
 
 from tb_tpu_profile.findings.verdict import verdict
 from tb_tpu_profile.model.errors import ProfileError
-from tb_tpu_profile.store import headlines
+from tb_tpu_profile.store import budgets, headlines
 from tb_tpu_profile.store.profile import StoredProfile
+from tb_tpu_profile.store.residency import RESIDENTS
 from tb_tpu_profile.tables.steps.statistics import step_time
 from tb_tpu_profile.views.compare.program_times import described
 from tb_tpu_profile.views.compare.step_change import StepChange
+from tb_tpu_profile.views.compare.studying import studied
 from tb_tpu_profile.views.compare.view import Comparison, compare
 
 
 def comparison(base: StoredProfile, new: StoredProfile) -> Comparison:
-    """Both runs have then been read, so the list of runs gets their step times and verdicts."""
-    for profile in (base, new):
-        profile.prepare()
-        profile.check_readable()
-    result = compare(base, new)
-    for profile in (base, new):
-        is_plain = (
-            len(profile.hosts) == len(profile.all_hosts) and not profile.given.changes_figures
-        )
-        if is_plain and (steps := step_time(profile)):
-            headlines.remember(profile.files, steps.median_ps, verdict(profile).text)
-    return result
+    """Runs that do not fit in memory together are read in turn, and only their figures kept.
+
+    Both have then been read, so the list of runs gets their step times and verdicts.
+    """
+    runs = {base.whole, new.whole}
+    take_turns = len(runs) > 1 and sum(r.likely_bytes for r in runs) > budgets.memory_bytes()
+    with RESIDENTS.using(base.whole), RESIDENTS.using(new.whole):
+        for profile in sorted((base, new), key=lambda run: -RESIDENTS.held_bytes(run.whole)):
+            profile.prepare()
+            profile.check_readable()
+            is_plain = profile.chosen is None and not profile.given.changes_figures
+            if is_plain and (steps := step_time(profile)):
+                headlines.remember(profile.files, steps.median_ps, verdict(profile).text)
+            if take_turns:
+                RESIDENTS.release(profile.whole, studied(profile))
+        return compare(base, new)
 
 
 def regression(result: Comparison, percent: float) -> str | None:

@@ -5,8 +5,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tb_tpu_profile.meaning.op_texts import Arrays
-from tb_tpu_profile.meaning.text_columns import Texts, captured, matches, on_distinct, plain
-from tb_tpu_profile.model.columns import Mask, take_or_null, to_numpy
+from tb_tpu_profile.meaning.text_columns import (
+    Texts,
+    batches,
+    captured,
+    contains,
+    have_other_matrices,
+    matches,
+    on_distinct,
+)
+from tb_tpu_profile.model.columns import Mask, take_or_null
 
 # The families that chips have rates for, the narrowest first.
 _FAMILIES = {
@@ -37,17 +45,17 @@ def families(dtypes: pa.Array) -> pa.Array:
 
 def result_types(texts: Texts) -> pa.Array:
     """Of the first array that each instruction's text gives."""
-    return captured(pc.utf8_slice_codeunits(texts, 0, 160), r"= \(*(?P<dtype>[a-z]\w*)\[")[0]
+    heads = pa.concat_arrays([pc.utf8_slice_codeunits(each, 0, 160) for each in batches(texts)])
+    return captured(heads, r"= \(*(?P<dtype>[a-z]\w*)\[")[0]
 
 
 def operand_types(texts: Texts, matmuls: Mask) -> pa.Array:
     """The type in which each of the marked ops multiplies, if its text tells."""
-    rows = np.flatnonzero(matmuls & to_numpy(texts.is_valid()))
-    texts, position = plain(texts.take(rows)), np.full(len(texts), -1)
-    mixed = matches(texts, r"[ (/](f(16|32|64)|[su][248]|f[48]e\w+)\[\d+,")
-    usual = ~mixed & matches(texts, r"\(bf16\[")  # which needs no closer look
-    position[rows[mixed]], position[rows[usual]] = np.arange(mixed.sum()), mixed.sum()
-    found = pa.concat_arrays([_multiplied(texts.filter(mixed)), pa.array(["bf16"])])
+    mixed = np.flatnonzero(have_other_matrices(texts, "bf16", matmuls))
+    mixed = mixed[matches(texts.take(mixed), r"[ (/](f(16|32|64)|[su][248]|f[48]e\w+)\[\d+,")]
+    position = np.where(contains(texts, "(bf16[", matmuls), len(mixed), -1)  # the usual case
+    position[mixed] = np.arange(len(mixed))
+    found = pa.concat_arrays([*map(_multiplied, batches(texts.take(mixed))), pa.array(["bf16"])])
     return take_or_null(found, position)
 
 

@@ -7,8 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.meaning.text_columns import Texts, captured, matches, plain, replaced
-from tb_tpu_profile.model.columns import Floats, Mask, Rows, to_numpy
+from tb_tpu_profile.meaning.text_columns import (
+    Texts,
+    batches,
+    captured,
+    contains,
+    matches,
+    on_distinct,
+    plain,
+    replaced,
+)
+from tb_tpu_profile.model.columns import Floats, Mask, Rows, one_array, only_where, to_numpy
 
 if TYPE_CHECKING:
     from tb_tpu_profile.model.hlo.shapes import Shape
@@ -56,23 +65,33 @@ class Arrays(NamedTuple):
 def hbm_shares(texts: Texts) -> Floats:
     """How much of each op's arrays lies in HBM, by size. NaN where its text does not tell."""
     shares = np.where(to_numpy(texts.is_valid()), 1.0, np.nan)
-    rows = np.flatnonzero(matches(texts, r"S\([1-9]"))
-    if len(rows):
-        arrays = Arrays.of(plain(texts.take(rows)))
-        hbm, whole = arrays.sums(
-            lambda shape: shape.padded_bytes * (not shape.memory_space),
-            lambda shape: shape.padded_bytes,
-        )
-        # Where operands are printed without their shapes, the result alone says too little.
-        told = np.bincount(arrays.row, arrays.is_operand, len(rows)) > 0
-        shares[rows] = np.where(told, hbm / np.maximum(whole, 1), np.nan)
+    rows = np.flatnonzero(contains(texts, "S("))
+    if len(rows := rows[matches(texts.take(rows), r"S\([1-9]")]):
+        shares[rows] = np.concatenate([*map(_hbm_shares, batches(texts.take(rows)))])
     return shares
+
+
+def _hbm_shares(texts: pa.Array) -> Floats:
+    arrays = Arrays.of(texts)
+    hbm, whole = arrays.sums(
+        lambda shape: shape.padded_bytes * (not shape.memory_space),
+        lambda shape: shape.padded_bytes,
+    )
+    # Where operands are printed without their shapes, the result alone says too little.
+    told = np.bincount(arrays.row, arrays.is_operand, len(texts)) > 0
+    return np.where(told, hbm / np.maximum(whole, 1), np.nan)
 
 
 def plain_result_shapes(shapes: Texts, texts: Texts) -> pa.Array:
     """Without layouts. Where a shape is null, it is taken from the text."""
-    (in_text,) = captured(texts, r"^\S+ = (?P<shape>\(.*?\)|\S+) [\w-]+\(")
-    return replaced(pc.coalesce(plain(shapes), in_text), r"\{[^}]*\}|/\*.*?\*/")
+    needed = batches(only_where(one_array(texts), to_numpy(shapes.is_null())))
+    in_text = [captured(each, r"^\S+ = (?P<shape>\(.*?\)|\S+) [\w-]+\(")[0] for each in needed]
+    return _without_layouts(pc.coalesce(plain(shapes), pa.concat_arrays(in_text)))
+
+
+@on_distinct
+def _without_layouts(shapes: pa.Array) -> pa.Array:
+    return replaced(shapes, r"\{[^}]*\}|/\*.*?\*/")
 
 
 def matrix_operands(text: str) -> list[tuple[str, str]]:

@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 from msgspec import Struct, field
 
 from tb_tpu_profile.meaning.scopes import has_gradients
-from tb_tpu_profile.meaning.text_columns import Texts, captured, matches, plain
+from tb_tpu_profile.meaning.text_columns import Texts, batches, captured, contains, plain
+from tb_tpu_profile.model.columns import Rows, text_buffers
 from tb_tpu_profile.model.grouping import Groups
 from tb_tpu_profile.model.hlo.shapes import Shape, parse_shape
+from tb_tpu_profile.native import _texts, _wire
 
 if TYPE_CHECKING:
     from tb_tpu_profile.model.hlo.module import HloModule
@@ -27,8 +29,12 @@ _PARAMETER = re.compile(r"(param|Arg_\d+|p\d+)(\.\d+)?")
 _UNTIMED = re.compile(r"(bitcast|constant|reshape|tuple|call)(\.\d+)*|.*-.*")
 _NO_WORK = ("parameter", "constant", "tuple", "get-tuple-element")
 _LEAST_WEIGHT = 1024  # elements
-_OPS_AT_ONCE = 4096
-_IN_PLACE = r"dynamic[-_]update[-_]slice|scatter|output_to_operand_aliasing"
+_IN_PLACE = (
+    "dynamic-update-slice",
+    "dynamic_update_slice",
+    "scatter",
+    "output_to_operand_aliasing",
+)
 
 
 def long_dims(shape: Shape) -> tuple[int, ...]:
@@ -153,26 +159,28 @@ def _arrays_in(shapes: Texts) -> list[Shape | None]:
 
 def _read_ops(lines: pa.Array) -> tuple[pa.Table, pa.Table]:
     """Each op's name and shape; and each operand's name, with the text that ends in its shape."""
-    # Each piece ends with the shape of the operand whose name begins the next.
-    pieces = pc.split_pattern(lines, " %")
-    starts, pieces = pieces.offsets.to_numpy()[:-1], pieces.flatten()
-    heads = pieces.take(starts)
+    data, offsets = text_buffers(lines)
+    head_ends, places = _texts.operands(data, offsets)
+
+    def cut(starts: Rows, ends: Rows) -> pa.Array:
+        found = _wire.gather(data, starts.astype(np.int64), ends - starts)
+        return plain(pa.LargeStringArray.from_buffers(len(starts), *map(pa.py_buffer, found)))
+
+    heads, names = cut(offsets[:-1], head_ends), cut(*places[2:])
     defined, results = captured(heads, r"^%?(?P<name>[\w.-]+) = (?P<shape>\(.*\)|\S+) [\w-]+\(")
-    names = pc.list_element(pc.split_pattern(pieces, ",", max_splits=1), 0)
-    names = pc.list_element(pc.split_pattern(names, ")", max_splits=1), 0)
-    rows = np.delete(np.arange(len(pieces)), starts)
+    rows = np.flatnonzero(~contains(names, "-"))  # as in `_UNTIMED`, and most of a large program's
     rows = rows[Groups(names.take(rows)).first]
+    in_place = np.any([contains(lines, sign) for sign in _IN_PLACE], axis=0)
     return (
-        pa.table({"name": defined, "shape": results, "in_place": matches(lines, _IN_PLACE)}),
-        pa.table({"name": names.take(rows), "before": pieces.take(rows - 1)}),
+        pa.table({"name": defined, "shape": results, "in_place": in_place}),
+        pa.table({"name": names.take(rows), "before": cut(*places[:2, rows])}),
     )
 
 
 def of_ops(texts: Texts, scopes: Texts) -> Signature | None:
     """An operand that no op defines is an argument."""
-    firsts = range(0, len(texts), _OPS_AT_ONCE)  # splitting takes several times the texts' memory
-    batches = (plain(texts.slice(first, _OPS_AT_ONCE)).drop_null() for first in firsts)
-    if not (read := [_read_ops(lines) for lines in batches if len(lines)]):
+    known = (batch.drop_null() for batch in batches(texts))
+    if not (read := [_read_ops(lines) for lines in known if len(lines)]):
         return None
     ops, operands = map(pa.concat_tables, zip(*read, strict=True))
     if ops["name"].null_count == len(ops):

@@ -1,7 +1,7 @@
 """Patterns on whole columns of text. Null matches nothing and stays null."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -24,6 +24,7 @@ Texts: TypeAlias = pa.Array | pa.ChunkedArray
 T = TypeVar("T")
 
 FEW_TEXTS = 500
+_ROWS_AT_ONCE = 4096
 NO_TEXT = pa.scalar(None, pa.string())
 
 
@@ -31,10 +32,18 @@ def plain(texts: Texts) -> pa.Array:
     return one_array(texts.cast(pa.string()))
 
 
+def batches(texts: Texts) -> Iterator[pa.Array]:
+    """At least one. Copying or splitting long texts all at once would take too much memory."""
+    firsts = range(0, max(len(texts), 1), _ROWS_AT_ONCE)
+    return (plain(texts.slice(first, _ROWS_AT_ONCE)) for first in firsts)
+
+
 def matches(texts: Texts, pattern: str) -> Mask:
     """Marks the texts that contain a match of the RE2 `pattern`."""
     if texts.null_count == len(texts):
         return np.zeros(len(texts), bool)
+    if pa.types.is_dictionary(texts.type):
+        return np.concatenate([matches(batch, pattern) for batch in batches(texts)])
     if 2 * texts.null_count < len(texts):
         return to_numpy(pc.match_substring_regex(texts, pattern), unknown=False)
     found = to_numpy(texts.is_valid()).copy()  # Arrow would run the pattern on the nulls too
@@ -44,11 +53,23 @@ def matches(texts: Texts, pattern: str) -> Mask:
 
 def contains(texts: Texts, part: str, among: Mask | bool = True) -> Mask:
     """Far faster than a pattern: it searches the column's bytes as one, where they are."""
-    if texts.null_count == len(texts):
-        return np.zeros(len(texts), bool)
+    return _searched(_texts.contain, texts, part, among)
+
+
+def have_other_matrices(texts: Texts, dtype: str, among: Mask) -> Mask:
+    """Marks the instructions that name an array of two dimensions or more in another type."""
+    return _searched(_texts.have_other_matrices, texts, dtype, among)
+
+
+def _searched(search: Callable[..., Mask], texts: Texts, part: str, among: Mask | bool) -> Mask:
+    if not (wanted := to_numpy(texts.is_valid()) & among).any():
+        return wanted
     array = one_array(texts)
-    wanted = to_numpy(array.is_valid()) & among
-    return _texts.contain(*text_buffers(array), part.encode(), wanted.view(np.uint8))
+    if not pa.types.is_dictionary(array.type):
+        return search(*text_buffers(array), part.encode(), wanted.view(np.uint8))
+    place, used = to_numpy(array.indices, unknown=0), np.zeros(len(array.dictionary), np.uint8)
+    used[place[wanted]] = True
+    return search(*text_buffers(array.dictionary), part.encode(), used)[place] & wanted
 
 
 def distinct_matches(texts: Texts, pattern: str) -> Mask:

@@ -78,6 +78,9 @@ def only_where(values: pa.Array, wanted: Mask) -> pa.Array:
     """Null in the other rows. The values, which must not be nested, are not copied."""
     if wanted.all():
         return values
+    if pa.types.is_dictionary(values.type):
+        rows = only_where(values.indices, wanted)
+        return pa.DictionaryArray.from_arrays(rows, values.dictionary, safe=False)
     if values.null_count:
         wanted = wanted & to_numpy(values.is_valid())
     bits = np.packbits(np.append(np.zeros(values.offset, bool), wanted), bitorder="little")
@@ -116,6 +119,22 @@ def _taken(column: pa.ChunkedArray, rows: Rows, places: pa.Array) -> pa.Array | 
         len(rows), *map(pa.py_buffer, _wire.gather(data, *spans))
     )
     return only_where(texts, known).cast(column.type)
+
+
+def shared_rows(texts: pa.Array | pa.ChunkedArray, rows: Rows) -> pa.DictionaryArray:
+    """`take_or_null` without a copy, unless these are few and would keep all the others alive."""
+    texts = one_array(texts)
+    known = np.append(to_numpy(texts.is_valid()), False)[rows]
+    if 2 * np.count_nonzero(known) <= len(texts) - texts.null_count:
+        texts, rows = texts.take(rows[known]), np.cumsum(known) - 1
+    return pointing_to(texts, only_where(pa.array(rows.astype(np.int32)), known))
+
+
+def pointing_to(texts: pa.Array, rows: pa.Array) -> pa.DictionaryArray:
+    """Arrow cannot join dictionaries that hold nulls, so no row may point to one."""
+    buffers = [None, *texts.buffers()[1:]]
+    whole = pa.Array.from_buffers(texts.type, len(texts), buffers, offset=texts.offset)
+    return pa.DictionaryArray.from_arrays(rows, whole)
 
 
 def ranges(starts: Rows, counts: Rows) -> Ints:

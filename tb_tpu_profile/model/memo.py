@@ -25,3 +25,9 @@ class Memo:
                 stopping.check()  # what is finished stays, for whoever asks next
                 self._values[key] = compute()
             return self._values[key]
+
+    def only(self, kept: Callable[[Hashable], bool]) -> "Memo":
+        """A new one with some of the results. Work under way stays with this one."""
+        memo = Memo()
+        memo._values = {key: value for key, value in self._values.copy().items() if kept(key)}
+        return memo

@@ -4,3 +4,6 @@ def reuse_freed_memory() -> None:
     Otherwise each large temporary array is paid for anew, with a page fault for every 4 KiB.
     The heap is in huge pages, where the kernel gives them on request.
     """
+
+def return_freed_memory() -> None:
+    """Gives the system the pages that glibc keeps for later. Elsewhere it does nothing."""

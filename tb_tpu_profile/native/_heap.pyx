@@ -20,12 +20,20 @@ cdef extern from *:
         mallopt(M_TOP_PAD, 128 << 10);
         madvise((void*)start, (uintptr_t)sbrk(0) - start, MADV_HUGEPAGE);
     }
+    static void trim(void) { malloc_trim(0); }
     #else
     static void tune(void) {}
+    static void trim(void) {}
     #endif
     """
     void tune()
+    void trim() nogil
 
 
 def reuse_freed_memory():
     tune()
+
+
+def return_freed_memory():
+    with nogil:
+        trim()

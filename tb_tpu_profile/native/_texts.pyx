@@ -4,7 +4,10 @@
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdlib cimport free
 from libc.string cimport memchr, memcmp
+
+from .growable cimport Growable, append, contents
 
 ctypedef fused Offset:
     int32_t
@@ -64,3 +67,69 @@ def contain(
                 at += 1
             row = end + 1
     return marked.view(np.bool_)
+
+
+def have_other_matrices(
+    const uint8_t[::1] data,
+    const Offset[::1] offsets,
+    const uint8_t[::1] dtype,
+    const uint8_t[::1] among,
+):
+    cdef Py_ssize_t rows = among.shape[0], size = dtype.shape[0], row
+    if offsets.shape[0] != rows + 1 or not size:
+        raise ValueError("nothing to find, or columns that differ in length")
+    marked = np.zeros(rows, np.uint8)
+    cdef uint8_t[::1] found = marked
+    cdef const uint8_t* first
+    cdef const uint8_t* end
+    cdef const uint8_t* at
+    with nogil:
+        for row in range(rows):
+            if not 0 <= offsets[row] <= offsets[row + 1] <= data.shape[0]:
+                raise ValueError("the offsets lie outside the data")
+            first = at = &data[0] + offsets[row]
+            end = &data[0] + offsets[row + 1]
+            while among[row] and at < end and not found[row]:
+                at = <const uint8_t*>memchr(at, c'[', end - at)
+                if at == NULL:
+                    break
+                at += 1
+                if at - first <= size or memcmp(at - 1 - size, &dtype[0], size):
+                    while at < end and c'0' <= at[0] <= c'9':
+                        at += 1
+                    found[row] = at < end and at[0] == c','
+    return marked.view(np.bool_)
+
+
+def operands(const uint8_t[::1] data, const Offset[::1] offsets):
+    cdef Py_ssize_t rows = offsets.shape[0] - 1, row
+    heads = np.zeros(rows, np.int64)
+    cdef int64_t[::1] head_ends = heads
+    cdef Growable found = Growable(NULL, 0, 0)
+    cdef const uint8_t* text = &data[0]
+    cdef const uint8_t* hit
+    cdef int64_t at, end, piece
+    cdef int64_t[4] place
+    try:
+        with nogil:
+            for row in range(rows):
+                if not 0 <= offsets[row] <= offsets[row + 1] <= data.shape[0]:
+                    raise ValueError("the offsets lie outside the data")
+                piece, at, end = offsets[row], offsets[row] + 1, offsets[row + 1]
+                head_ends[row] = end
+                while at < end:
+                    hit = <const uint8_t*>memchr(text + at, c'%', end - at)
+                    if hit == NULL:
+                        break
+                    at = hit - text + 1
+                    if text[at - 2] != c' ':
+                        continue
+                    head_ends[row] = min(head_ends[row], at - 2)
+                    place[0], place[1], place[2], piece = piece, at - 2, at, at
+                    while at < end and text[at] not in b",) ":
+                        at += 1
+                    place[3] = at
+                    append(&found, place, sizeof(place))
+        return heads, np.frombuffer(contents(&found), np.int64).reshape(-1, 4).T
+    finally:
+        free(found.data)

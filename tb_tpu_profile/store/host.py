@@ -12,17 +12,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
-from tb_tpu_profile.model.columns import Ints, no_rows
+from tb_tpu_profile.model.columns import Ints, no_rows, one_array, pointing_to
 from tb_tpu_profile.model.contents import Contents, Facts, Notice
 from tb_tpu_profile.model.errors import DamagedError, ProfileError
 from tb_tpu_profile.model.memo import Memo
 from tb_tpu_profile.model.profile import Summary, whole_run_summaries
 from tb_tpu_profile.model.recording import Recording
+from tb_tpu_profile.model.schemas.ops import OP_TEXT
 from tb_tpu_profile.store import shelf
 from tb_tpu_profile.store.cache import Cache, NoCache
 from tb_tpu_profile.store.progress import Progress
 from tb_tpu_profile.store.reading import EVENTS_FILE, MODULES, HostReader, Scanned, file_at
-from tb_tpu_profile.store.residency import RESIDENTS, Holding, Residents
+from tb_tpu_profile.store.residency import RESIDENTS, Holding, Residents, Run
 from tb_tpu_profile.store.run_files import HostFiles, ProfileFile
 from tb_tpu_profile.store.sources import Sources
 
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 _FILES, _OUTLINE = "(files)", "(outline)"
 _EVENTS_GROWTH = 2  # nesting, links and indexes grow beside a host's own tables
+_MUCH_TEXT_BYTES = 32 << 20
 # What a summary raises on damaged HLO, or on data that its author did not foresee.
 _FAILURES = (
     ProfileError,
@@ -70,20 +72,22 @@ class StoredHost:
         self.index = 0
         self.lasting = True  # False once a read failed in a way that another try could mend
         self.hlo = hlo
+        self.run: Run | None = None
         self._residents = residents
         self._shelf = shelf.Shelf(cache, (files, hlo and hlo.files))
         self._sources = Sources(cache, progress)
         self._always = Memo()
         self.unload()
-        self.is_unloaded = False  # True from an `unload` until it is used again
 
     def unload(self) -> None:
-        self.is_unloaded = True
         self.memo = Memo()
         self._holding: Holding = "tables"
         self._held_bytes = 0
         self._scanned: Scanned = {}
         self._sources.forget()
+
+    def finish_saving(self) -> None:
+        self._shelf.finish_saving()
 
     @property
     def outline(self) -> Contents:
@@ -142,17 +146,42 @@ class StoredHost:
 
     def table(self, summary: Summary) -> pa.Table:
         def compute() -> Contents:
-            ready = self.ready_made(summary.name)
-            return Contents({"table": summary.compute(self) if ready is None else ready})
+            if (ready := self.ready_made(summary.name)) is not None:
+                return Contents({"table": ready})
+            table = summary.compute(self)
+            is_kept = self._residents and self.lasting
+            return Contents({"table": self._without_op_text(table) if is_kept else table})
 
         def load() -> pa.Table:
             if self._shelf.summarised.get(summary.name) is False:
                 return no_rows(summary.schema)
             contents = self._find(summary.name, compute)
             self._hold(shelf.size_of(contents) if self._residents else 0)
-            return contents.tables["table"]
+            return self._with_op_text(contents.tables["table"], summary.schema)
 
         return self.memo.get(summary.name, load)
+
+    def _op_text(self) -> pa.Array:
+        kinds = self._read().tables.get("kinds")
+        if kinds is None or not self.lasting:
+            raise ProfileError(f"The files of {self.name} could not be read again. Reload.")
+        return one_array(kinds["long_name"])
+
+    def _without_op_text(self, table: pa.Table) -> pa.Table:
+        """Much text is counted and cached once, with the events. A summary keeps its rows there."""
+        for at, column in enumerate(table.columns):
+            if column.type == OP_TEXT and column.get_total_buffer_size() >= _MUCH_TEXT_BYTES:
+                own = one_array(column)
+                if own.dictionary.buffers()[2].address == self._op_text().buffers()[2].address:
+                    table = table.set_column(at, table.field(at).name, own.indices)
+        return table
+
+    def _with_op_text(self, table: pa.Table, schema: pa.Schema) -> pa.Table:
+        for at, field in enumerate(table.schema):
+            if field.type == OP_TEXT.index_type and field.with_type(OP_TEXT) in schema:
+                texts = pointing_to(self._op_text(), one_array(table[at]))
+                table = table.set_column(at, field.name, texts)
+        return table
 
     @property
     def is_summarised(self) -> bool:
@@ -182,7 +211,6 @@ class StoredHost:
 
     def _hold(self, more_bytes: int, holding: Holding = "tables") -> None:
         self._held_bytes += more_bytes
-        self.is_unloaded = False
         if holding == "events" or self._holding == "tables":
             self._holding = holding
         if self._residents:

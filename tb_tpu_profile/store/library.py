@@ -1,6 +1,5 @@
 """The runs that one TensorBoard serves."""
 
-import gc
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -61,18 +60,15 @@ class Library:
             run = self._open.pop(name, None)
             if run is None or run.latest.path != files.path:
                 run = OpenRun(files, self._scheduler)
-            self._close_pushed_out()
             self._open[name] = run
             if len(self._open) > _MOST_OPEN_RUNS:
                 del self._open[next(iter(self._open))]
         return run.current()
 
-    def _close_pushed_out(self) -> None:
-        """What was worked out from a host's tables may be as large as they are."""
-        count = len(self._open)
-        self._open = {name: run for name, run in self._open.items() if not run.latest.is_pushed_out}
-        if len(self._open) < count:
-            gc.collect()  # a profile refers to itself
+    def opened(self) -> list[StoredProfile]:
+        """The one used longest ago first."""
+        with self._lock:
+            return [run.latest for run in self._open.values()]
 
     def progress(self, name: str) -> dict[str, str | int] | None:
         run = self._open.get(name)

@@ -24,10 +24,12 @@ if TYPE_CHECKING:
 
     from tb_tpu_profile.model.hlo.module import HloModule
     from tb_tpu_profile.store.host import StoredHost
+    from tb_tpu_profile.store.residency import Kept
 
 # The events of this many hosts can stay in memory, so their tables can wait until they are needed.
 FEW_HOSTS = 4
 _MOST_SELECTIONS = 8
+_GROWTH = 3  # from a trace's file to its events and all that is worked out from them
 _FARTHEST_NS = 3600 * 10**9  # keeps run times exact in JavaScript
 
 
@@ -78,6 +80,7 @@ class StoredProfile:
             kept = old.get(files)
             if kept is None or kept.hlo is not hlo:
                 kept = StoredHost(files, self.cache, self.progress, hlo)
+            kept.run = self
             self._made.append(kept)
             return kept
 
@@ -126,10 +129,23 @@ class StoredProfile:
         return all(host.lasting for host in self._made)
 
     @property
-    def is_pushed_out(self) -> bool:
-        """Whether other runs took the memory of its hosts. A pod's come and go all the time."""
-        hosts = self._made[2:]  # after the loose HLO and the shared files
-        return 0 < len(hosts) <= FEW_HOSTS and all(host.is_unloaded for host in hosts)
+    def whole(self) -> StoredProfile:
+        """With all of its hosts and no facts. It stands for every selection in `RESIDENTS`."""
+        return self._whole
+
+    @property
+    def likely_bytes(self) -> int:
+        """A guess at the memory that looking into it takes."""
+        hosts = self.files.host_files[:FEW_HOSTS]
+        return _GROWTH * sum(max((file.size for file in host.files), default=0) for host in hosts)
+
+    def unload(self, kept: Kept | None = None) -> None:
+        """`kept` picks, by their keys, the results in `memo` that are to stay."""
+        for each in (self, *self._selections.values()):
+            each.memo = each.memo.only(lambda key: key is _Members or bool(kept and kept(key)))
+        for host in self._made:
+            host.unload()
+            host.finish_saving()
 
     def select(self, names: Iterable[str]) -> StoredProfile:
         """The same run with only these hosts, or all of them if none is named."""

@@ -6,6 +6,7 @@ on demand, or all that whole-run views need, so that a pod costs one write for e
 
 import functools
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import IO
@@ -80,6 +81,7 @@ class Shelf:
         self._key = functools.partial(cache.key, cache.key(identity))
         self._summarised: dict[str, bool] = {}  # whether each piece of the summary has rows
         self._unsaved: _Pack | None = None
+        self._savers = deque[threading.Thread](maxlen=64)
 
     @property
     def summarised(self) -> dict[str, bool]:
@@ -106,7 +108,15 @@ class Shelf:
             self._cache.put(*arguments)
             return
         with suppress(RuntimeError):  # already exiting
-            threading.Thread(target=self._cache.put, args=arguments, daemon=False).start()
+            saver = threading.Thread(target=self._cache.put, args=arguments, daemon=False)
+            saver.start()
+            self._savers.append(saver)
+
+    def finish_saving(self) -> None:
+        """Until then, what is being saved stays in memory."""
+        with suppress(IndexError):
+            while True:
+                self._savers.pop().join()
 
     def put_summary(self, data: bytes, save: bool, hold: bool = False) -> None:
         """It stays in memory if `hold`, or if the cache does not have it."""

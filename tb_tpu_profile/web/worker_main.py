@@ -43,6 +43,7 @@ class _Server:
                 from tb_tpu_profile.web.routes.table import Router
 
                 self._router = Router(self._settings)
+                threading.Thread(target=self._router.memory.watch, daemon=True).start()
             return self._router
 
     def take(self, number: int, request: Request | Piece | Abandon) -> None:

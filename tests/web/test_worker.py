@@ -15,7 +15,6 @@ import pytest
 from tb_tpu_profile.model import stopping
 from tb_tpu_profile.model.columns import to_numpy
 from tb_tpu_profile.model.memo import Memo
-from tb_tpu_profile.store.library import Library
 from tb_tpu_profile.web.messages import Request
 from tb_tpu_profile.web.routes.table import Router
 from tb_tpu_profile.web.settings import Settings
@@ -123,20 +122,6 @@ def test_abandoned_work_stops_within_a_table_unless_another_request_waits_for_it
         assert memo.get("table", lambda: work(True)) == 7
     other.join()
     assert results == [7]
-
-
-def test_a_run_whose_host_lost_its_memory_is_let_go(tmp_path, monkeypatch):
-    monkeypatch.setenv("TB_TPU_PROFILE_MEMORY_GIB", "0")
-    library = Library({"": str(tmp_path)})
-    for name in "ab":
-        Training().save(tmp_path, name)
-    first = library.open("a")
-    assert first.hosts[0].recording
-    second = library.open("b")
-    assert library.open("a") is first
-    assert second.hosts[0].recording
-    assert library.open("b") is second
-    assert library.open("a") is not first
 
 
 def descriptors(process):

@@ -2,6 +2,9 @@
 
 import pyarrow as pa
 
+# Op text can be most of a file, so rows only point to it; see `columns.shared_rows`.
+OP_TEXT = pa.dictionary(pa.int32(), pa.large_string())
+
 # One row per HLO op of a module, summed over the host's devices. No idle row.
 OPS = pa.schema(
     [
@@ -18,7 +21,7 @@ OPS = pa.schema(
         ("dtype", pa.string()),  # of a matmul's operands, or else of the result
         ("source", pa.string()),  # file:line; for the whole run, in the user's own code
         ("source_stack", pa.large_string()),
-        ("text", pa.large_string()),  # the HLO instruction
+        ("text", OP_TEXT),  # the HLO instruction
         ("shape", pa.large_string()),
         ("deduplicated_name", pa.string()),
         ("parent", pa.string()),  # of a SparseCore op: the TensorCore op that started it

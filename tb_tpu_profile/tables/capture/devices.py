@@ -94,6 +94,7 @@ class Environment(Struct, frozen=True):
     topology: list[int] | None
 
 
+@remembered
 def environment(profile: Profile) -> Environment:
     facts = [host.facts for host in profile.hosts]
     types = dict.fromkeys(own.device_type for own in facts if own.device_type)

@@ -19,6 +19,7 @@ from tb_tpu_profile.model.columns import (
     no_rows,
     one_array,
     only_where,
+    shared_rows,
     take_or_null,
     to_numpy,
 )
@@ -149,10 +150,10 @@ def by_op(events: OpEvents, ops: pa.Table) -> pa.Table:
     if not (ran := to_numpy(ops["occurrences"]) > 0).all():
         ops = ops.filter(ran)
     ops = Groups(*(ops[key] for key in KEY)).collapse(ops, REDUCTIONS)
-    # In the order of the whole run's table, which then need not copy the texts again.
+    # In the order of the whole run's table, which then need not copy the labels again.
     ops = take_or_null(ops, _costliest_first(ops))
     on_tpu, attributed = events.hardware in ("TPU", "SparseCore"), to_numpy(ops["attributed"])
-    columns = [*_LABELS, *(("long_name", "shape_with_layout") if on_tpu else ())]
+    columns = [*_LABELS, *(("shape_with_layout",) if on_tpu else ())]
     kind = np.where(attributed, to_numpy(ops["kind"]), -1)
     kinds = take_or_null(events.recording.kinds.select(columns), kind)
     scope, op_type = names.split_tf_op(gpu_kernels.framework_ops_of(kinds))
@@ -166,8 +167,10 @@ def by_op(events: OpEvents, ops: pa.Table) -> pa.Table:
         "source": blank_as_null(kinds["source"]),
         "source_stack": kinds["source_stack"],
         "deduplicated_name": blank_as_null(kinds["deduplicated_name"]),
-        **({"text": kinds["long_name"], "shape": kinds["shape_with_layout"]} if on_tpu else {}),
     }
+    if on_tpu:
+        text = shared_rows(events.recording.kinds["long_name"], kind)
+        labels |= {"text": text, "shape": kinds["shape_with_layout"]}
     figures = {
         name: only_where(one_array(ops[name]), attributed) if name in COSTS else ops[name]
         for name in ops.column_names

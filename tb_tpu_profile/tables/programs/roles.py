@@ -7,6 +7,7 @@ from tb_tpu_profile.meaning import serving, signatures
 from tb_tpu_profile.meaning.labels import labels_of
 from tb_tpu_profile.meaning.scopes import has_gradients
 from tb_tpu_profile.meaning.signs import Sign
+from tb_tpu_profile.model.columns import shared_rows, to_numpy
 from tb_tpu_profile.model.profile import Host, remembered
 from tb_tpu_profile.tables.hlo.modules import readable_module
 from tb_tpu_profile.tables.ops.op_events import op_events
@@ -24,9 +25,9 @@ def signature_on(host: Host, module: str) -> signatures.Signature | None:
     events = op_events(host)
     if events is None or events.hardware != "TPU":
         return None
-    kinds = events.ops["kind"].filter(pc.equal(events.ops["module"], module))
-    own = events.recording.kinds.select(["long_name", "tf_op"]).take(kinds)
-    return signatures.of_ops(own["long_name"], own["tf_op"])
+    own = to_numpy(events.ops["kind"].filter(pc.equal(events.ops["module"], module)))
+    kinds = events.recording.kinds
+    return signatures.of_ops(shared_rows(kinds["long_name"], own), kinds["tf_op"].take(own))
 
 
 @remembered

@@ -89,13 +89,13 @@ _ON_DEVICE = list(_SOURCES)[:4]
 
 def common_costs(base: Profile, new: Profile, per_step: bool) -> tuple[str, Costs, Costs] | None:
     for source in _SOURCES:
-        if (old := _costs(base, source, per_step)) and (now := _costs(new, source, per_step)):
+        if (old := costs_of(base, source, per_step)) and (now := costs_of(new, source, per_step)):
             return source, old, now
     return None
 
 
 @remembered
-def _costs(profile: Profile, source: str, per_step: bool) -> Costs | None:
+def costs_of(profile: Profile, source: str, per_step: bool) -> Costs | None:
     table = _SOURCES[source](profile)
     if not len(table):
         return None

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from tb_tpu_profile.meaning.serving import Role
 from tb_tpu_profile.model.columns import Ints, to_numpy
 from tb_tpu_profile.model.grouping import floats, with_columns
-from tb_tpu_profile.model.profile import Profile
+from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.model.units import counted, format_share, format_time
 from tb_tpu_profile.tables.programs.table import TimedProgram, program_rows, timed_programs
 from tb_tpu_profile.tables.serving.server import server_of
@@ -51,9 +51,13 @@ class _Side:
 Pair = tuple[_Side | None, _Side | None]
 
 
-def _sides(profile: Profile, most: int) -> list[_Side]:
+@remembered
+def program_sides(profile: Profile, serves: bool) -> tuple[list[_Side], bool]:
+    """Its costliest programs, and whether it has more."""
+    most = _MOST_OF_A_SERVER if serves else _MOST_OF_OTHERS
     timed = timed_programs(profile)[:most]
-    return list(map(_Side, timed, program_rows(profile, most))) if timed else []
+    sides = list(map(_Side, timed, program_rows(profile, most))) if timed else []
+    return sides, len(timed_programs(profile)) > most
 
 
 def _same_shapes(side: _Side) -> Hashable:
@@ -150,11 +154,11 @@ def described(row: ProgramTimeChange) -> str:
 class ProgramTimes:
     def __init__(self, base: Profile, new: Profile) -> None:
         self.serves = bool(server_of(base) or server_of(new))
-        most = _MOST_OF_A_SERVER if self.serves else _MOST_OF_OTHERS
-        sides = _sides(base, most), _sides(new, most)
+        found = program_sides(base, self.serves), program_sides(new, self.serves)
+        sides = list(found[0][0]), list(found[1][0])
         # A run that timed no program, such as a dump, does not show that any came or went.
         self.pairs = _paired(*sides, self.serves) if all(sides) or self.serves else []
-        self.is_cut = any(len(timed_programs(profile)) > most for profile in (base, new))
+        self.is_cut = any(has_more for _, has_more in found)
         rows = []
         for pair in self.pairs:
             rows.append(_change(pair, _per_run(pair[0]), _per_run(pair[1]), False))

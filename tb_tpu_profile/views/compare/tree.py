@@ -1,13 +1,13 @@
 """The differential tree: both runs' time under each piece of the model's scopes."""
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from msgspec import Struct
 
 from tb_tpu_profile.meaning.op_names import op_stems
 from tb_tpu_profile.meaning.paths import Paths
 from tb_tpu_profile.meaning.scopes import model_scopes
-from tb_tpu_profile.model.grouping import Groups
+from tb_tpu_profile.model.columns import Ints, to_numpy
+from tb_tpu_profile.model.grouping import Groups, distinct_values, sum_by
 from tb_tpu_profile.model.units import counted
 from tb_tpu_profile.views.replies import Reply
 
@@ -24,44 +24,48 @@ class ChangeNode(Reply):
     children: list["ChangeNode"]
 
 
-class _Node(Struct, gc=False):
-    base_ps: int = 0
-    new_ps: int = 0
-    children: dict[str, "_Node"] = {}
+def _paths_of(ops: pa.Table) -> Paths:
+    """An op without a scope stands under its own name."""
+    paths = Paths.of(model_scopes(ops["scope"]))
+    bare = np.flatnonzero(np.diff(paths.bounds) == 0)
+    stems, stem = distinct_values(op_stems(ops["name"].take(bare)).fill_null(""))
+    levels = [np.zeros(len(bare), int), stem + 1][len(bare) == len(ops) :]
+    row = np.concatenate([paths.row, *[bare] * len(levels)])
+    word = np.concatenate([paths.word, *(each + len(paths.words) for each in levels)])
+    words = pa.concat_arrays([paths.words, pa.array([NO_SCOPE]), stems])
+    order = np.argsort(row, kind="stable") if len(bare) else slice(None)
+    return Paths(len(ops), row[order], word[order], words)
 
 
 def differential_tree(ops: pa.Table) -> ChangeNode:
-    """A layer's two passes share a node."""
-    scope = model_scopes(ops["scope"])
-    stem = op_stems(ops["name"])
-    paths = pa.table(
-        {"scope": scope, "leaf": pc.if_else(scope.is_null(), stem, None)}
-        | {time: ops[time] for time in ("base_ps", "new_ps")}
-    )
-    paths = Groups(scope, paths["leaf"]).collapse(paths, {"base_ps": "sum", "new_ps": "sum"})
-    above_leaves = [] if scope.null_count == len(scope) else [NO_SCOPE]
-    root = _Node()
-    paths = paths.set_column(0, "scope", Paths.of(paths["scope"]).lists())
-    for path, leaf, base_ps, new_ps in zip(*paths.to_pydict().values(), strict=True):
-        nodes = [root]
-        for piece in path[:_DEEPEST] or [*above_leaves, leaf or ""]:
-            children = nodes[-1].children
-            nodes.append(children.get(piece) or children.setdefault(piece, _Node()))
-        for node in nodes:
-            node.base_ps += base_ps
-            node.new_ps += new_ps
-    return _pruned("all", root, _SMALLEST_SHARE * (root.base_ps + root.new_ps))
+    """A layer's two passes share a node. Only the nodes that are large enough to see are made."""
+    paths = _paths_of(ops)
+    lengths = np.diff(paths.bounds).clip(max=_DEEPEST)
+    times = to_numpy(ops["base_ps"]), to_numpy(ops["new_ps"])
+    base_ps, new_ps = (int(each.sum()) for each in times)
+    least_ps = _SMALLEST_SHARE * (base_ps + new_ps)
 
+    def children(rows: Ints, depth: int) -> list[ChangeNode]:
+        rows = rows[lengths[rows] > depth]
+        word = paths.word[paths.bounds[rows] + depth]
+        groups = Groups(word)
+        old, now = (sum_by(groups.of_row, each[rows], len(groups)) for each in times)
+        by_size = np.argsort(-old - now, kind="stable")
+        small = by_size[(old + now)[by_size] < least_ps]
+        shown = by_size[: -len(small)] if len(small) > 1 else by_size
+        members = np.argsort(groups.of_row, kind="stable")
+        bounds, nodes = np.append(0, np.cumsum(groups.sizes())), []
+        for each in shown.tolist():
+            own = rows[members[bounds[each] : bounds[each + 1]]]
+            below = children(own, depth + 1) if old[each] + now[each] >= least_ps else []
+            name = paths.words[word[groups.first[each]]].as_py()
+            nodes.append(ChangeNode(name, int(old[each]), int(now[each]), below))
+        if nodes and len(small) > 1:
+            name = f"({counted(len(small), 'smaller scope')})"
+            nodes.append(ChangeNode(name, int(old[small].sum()), int(now[small].sum()), []))
+        return nodes
 
-def _pruned(name: str, node: _Node, least_ps: float) -> ChangeNode:
-    by_size = sorted(node.children.items(), key=lambda item: -item[1].base_ps - item[1].new_ps)
-    small = [child for _, child in by_size if child.base_ps + child.new_ps < least_ps]
-    if len(small) > 1 or node.base_ps + node.new_ps < least_ps:
-        rest = _Node(sum(child.base_ps for child in small), sum(child.new_ps for child in small))
-        by_size = by_size[: len(by_size) - len(small)]
-        by_size += [(f"({counted(len(small), 'smaller scope')})", rest)] if by_size else []
-    children = [_pruned(piece, child, least_ps) for piece, child in by_size]
-    return ChangeNode(name, node.base_ps, node.new_ps, children)
+    return ChangeNode("all", base_ps, new_ps, children(np.arange(len(ops)), 0))
 
 
 def seat_of_change(tree: ChangeNode) -> tuple[str, int] | None:

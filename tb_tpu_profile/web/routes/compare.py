@@ -1,6 +1,7 @@
 """Comparing the chosen run with a baseline, and downloading it in another format."""
 
 import contextlib
+import weakref
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -33,7 +34,11 @@ def _baseline(call: Call) -> StoredProfile:
 def _comparison(call: Call) -> "Comparison":
     from tb_tpu_profile.api.comparing import comparison
 
-    return comparison(_baseline(call), call.selected_hosts())
+    base, new = _baseline(call), call.selected_hosts()
+    # Each sort and search asks again. Making it may unload `new`, which then has another memo.
+    key = comparison, weakref.ref(base)
+    result = new.memo.get(key, lambda: comparison(base, new))
+    return new.memo.get(key, lambda: result)
 
 
 def _listed(call: Call, result: "Comparison") -> tuple[str, "pa.Table"]:

@@ -23,6 +23,8 @@ class Call:
     params: dict[str, str]
     rest: str = ""  # of the path, below a route that ends in "/*"
     from_beyond: bool = False
+    # Told of each run that the request opens. It may wait until there is memory for it.
+    uses: Callable[[StoredProfile], object] = id
 
     def required(self, name: str) -> str:
         if not self.params.get(name):
@@ -34,7 +36,8 @@ class Call:
         if any(name.replace("-", "_") == "source_root" for name in self.params):
             raise UsageError("Only TensorBoard's flag --tpu_profile_source_root names the source.")
         facts = {**self.params, "source_root": self.settings.source_root}
-        return with_facts(self.library.open(self.required(parameter)), facts)
+        self.uses(profile := self.library.open(self.required(parameter)))
+        return with_facts(profile, facts)
 
     def selected_hosts(self) -> StoredProfile:
         return select_hosts(self.profile(), self.params.get("hosts"))

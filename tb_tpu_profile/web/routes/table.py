@@ -9,6 +9,7 @@ from tb_tpu_profile.model import limits, stopping
 from tb_tpu_profile.model.errors import NotFoundError, ProfileError, UnavailableError, UsageError
 from tb_tpu_profile.model.units import format_bytes
 from tb_tpu_profile.store.library import Library
+from tb_tpu_profile.web.memory import MemoryKeeper
 from tb_tpu_profile.web.messages import Reply, Request, text_reply
 from tb_tpu_profile.web.routes import api, capture, compare, sql, xprof
 from tb_tpu_profile.web.routes.route import Call, Route, json_reply
@@ -24,6 +25,7 @@ class Router:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._library = Library(settings.logdirs, scheduler=settings.dask_scheduler or None)
+        self.memory = MemoryKeeper(self._library)
         self._heavy = threading.Semaphore(_HEAVY_AT_ONCE)
 
     def warm_up(self) -> None:
@@ -38,8 +40,13 @@ class Router:
         if request.method != route.method:
             return text_reply(f"This route takes {route.method} only.", 405)
         try:
-            call = Call(self._settings, self._library, request.params, rest, request.from_beyond)
-            with stopping.turn(self._heavy) if route.heavy else contextlib.nullcontext():
+            with contextlib.ExitStack() as stack:
+                if route.heavy:
+                    stack.enter_context(stopping.turn(self._heavy))
+                uses = stack.enter_context(self.memory.request())
+                call = Call(
+                    self._settings, self._library, request.params, rest, request.from_beyond, uses
+                )
                 result = route.handler(call)
                 stopping.check()
                 reply = result if isinstance(result, Reply) else json_reply(result)

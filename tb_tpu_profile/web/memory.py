@@ -1,0 +1,82 @@
+"""Holding the worker process to the memory budget, by what the system says that it takes."""
+
+import contextlib
+import mmap
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+
+from tb_tpu_profile.model import stopping
+from tb_tpu_profile.store import budgets
+from tb_tpu_profile.store.library import Library
+from tb_tpu_profile.store.profile import StoredProfile
+from tb_tpu_profile.store.residency import RESIDENTS, give_back_memory
+
+_WATCH_SECONDS = 0.01
+_FULL_SHARE = 0.8  # work goes on growing while room is made
+
+
+def resident_bytes() -> int:
+    """0 where the system does not tell, which leaves only the count in `RESIDENTS`."""
+    try:
+        with open("/proc/self/statm", "rb") as file:
+            return int(file.read().split()[1]) * mmap.PAGESIZE
+    except OSError:
+        return 0
+
+
+class MemoryKeeper:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._idle_bytes = resident_bytes()
+        self._loaded = weakref.WeakSet[StoredProfile]()
+        self._in_use: list[StoredProfile] = []
+        self._queue = threading.Semaphore()
+        self._busy = threading.Event()
+
+    @contextlib.contextmanager
+    def request(self) -> Iterator[Callable[[StoredProfile], None]]:
+        """Yields what to tell of each run that it uses. Those stay in memory until it ends."""
+        own: list[StoredProfile] = []
+
+        def use(run: StoredProfile) -> None:
+            # A request that holds a run must not wait, or two might wait for each other.
+            is_new = not (own or run in self._in_use or RESIDENTS.held_bytes(run))
+            with stopping.turn(self._queue) if is_new else contextlib.nullcontext():
+                while is_new and not self._has_room_for(run):
+                    stopping.check()
+                    time.sleep(_WATCH_SECONDS)
+                own.append(run)
+                self._in_use.append(run)
+            stack.callback(self._in_use.remove, run)
+            stack.enter_context(RESIDENTS.using(run))
+            self._loaded.add(run)
+            self._busy.set()
+
+        with contextlib.ExitStack() as stack:
+            yield use
+
+    def _has_room_for(self, run: StoredProfile) -> bool:
+        others = set(self._in_use)
+        needed = sum(each.likely_bytes for each in (run, *others))
+        return not others or run in others or needed <= budgets.memory_bytes()
+
+    def watch(self) -> None:
+        """Never returns. It sleeps while no run is in use."""
+        while self._busy.wait():
+            self._busy.clear()
+            while self._in_use:
+                self.make_room()
+                time.sleep(_WATCH_SECONDS)
+            self.make_room()
+
+    def make_room(self) -> None:
+        """Unloads idle runs, the longest unused first. The latest stays, whatever its size."""
+        for run in self._library.opened()[:-1]:
+            if resident_bytes() - self._idle_bytes <= _FULL_SHARE * budgets.memory_bytes():
+                return
+            if run in self._loaded and run not in self._in_use and not run.progress.current():
+                self._loaded.discard(run)
+                RESIDENTS.release(run)
+                give_back_memory()
