@@ -31,6 +31,7 @@ PARTS = {
     "huge": views.huge,
     "start-up": lambda: _module("start_up"),
     "trace-json": lambda: _module("trace_json"),
+    "continuous": lambda: _module("continuous"),
     "pod": lambda: _module("pod"),
     "capture": lambda: _module("capture"),
     "hlo": lambda: _module("hlo"),

@@ -16,8 +16,8 @@ from tests.support.tpu_training import Training, varint
 FOLDER = Path(os.environ.get("BENCH_DIR", "build/bench")).absolute()
 
 
-def _kept(name: str, make: Callable[[Path], None]) -> Path:
-    path = FOLDER / name / "host.xplane.pb"
+def kept(name: str, make: Callable[[Path], None], suffix: str = "pb") -> Path:
+    path = FOLDER / name / f"host.xplane.{suffix}"
     if not path.exists():
         print(f"Making {path} ...", file=sys.stderr)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -33,7 +33,7 @@ def jax_recording(steps: int = 2000) -> Path:
             subprocess.run(command, check=True, env={**os.environ, "JAX_PLATFORMS": "cpu"})
             shutil.move(next(Path(logdir).rglob("*.xplane.pb")), path)
 
-    return _kept(f"jax-{steps}", record)
+    return kept(f"jax-{steps}", record)
 
 
 def tpu_training(steps: int = 1000) -> Path:
@@ -41,11 +41,11 @@ def tpu_training(steps: int = 1000) -> Path:
         (space,) = Training(steps=steps, cores=4, layers=64).spaces().values()
         path.write_bytes(space.bytes())
 
-    return _kept(f"tpu-{steps}", build)
+    return kept(f"tpu-{steps}", build)
 
 
 def shaped(name: str) -> Path:
-    return _kept(name, lambda path: path.write_bytes(SHAPES[name]().bytes()))
+    return kept(name, lambda path: path.write_bytes(SHAPES[name]().bytes()))
 
 
 def over_two_gigabytes() -> Path:
@@ -53,12 +53,12 @@ def over_two_gigabytes() -> Path:
 
     The protobuf library cannot write a message of this size, so the bytes are joined here.
     """
-    return _kept("huge", lambda path: _repeat_lines(jax_recording(), path, 2_200_000_000))
+    return kept("huge", lambda path: _repeat_lines(jax_recording(), path, 2_200_000_000))
 
 
 def over_200_megabytes() -> Path:
     """Made the same way. Metadata is not repeated, so the file is smaller than is asked for."""
-    return _kept("one-worker", lambda path: _repeat_lines(jax_recording(200), path, 230_000_000))
+    return kept("one-worker", lambda path: _repeat_lines(jax_recording(200), path, 230_000_000))
 
 
 def _repeat_lines(original: Path, path: Path, size: int) -> None:

@@ -20,9 +20,11 @@ def chunk(data: bytes, record_count: int, decoded_size: int, kind: str = "r") ->
     return _sealed(CHUNK_HEADER, *fields) + data
 
 
-def chunk_of(records: list[bytes], codec: str | None = "brotli") -> bytes:
+def chunk_of(records: list[bytes], codec: str | None = "brotli", level: int | None = None) -> bytes:
     def packed(data: bytes) -> bytes:
-        return _varint(len(data)) + pa.compress(data, codec, asbytes=True) if codec else data
+        if not codec:
+            return data
+        return _varint(len(data)) + pa.Codec(codec, level).compress(data, asbytes=True)
 
     sizes, joined = packed(b"".join(_varint(len(record)) for record in records)), b"".join(records)
     data = CODECS[codec] + _varint(len(sizes)) + sizes + packed(joined)

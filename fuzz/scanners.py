@@ -6,7 +6,8 @@ import numpy as np
 
 from tb_tpu_profile.native import _descriptions, _records, _trace_json, _viewport, _wire, _xplane
 
-_USES = _xplane.StatUses({1: 0, 2: _xplane.DESCRIBES, 3: 1, 4: _xplane.DESCRIBES, 5000: 2}, 3)
+_USED_AS = np.array([0, _xplane.DESCRIBES, 1, _xplane.DESCRIBES, 2], np.int8)
+_USES = _xplane.StatUses(np.array([0, 5]), np.array([1, 2, 3, 4, 5000]), _USED_AS, 3)
 
 
 def _exact(data: bytes) -> memoryview:
@@ -16,12 +17,13 @@ def _exact(data: bytes) -> memoryview:
 
 def _scanned(window: memoryview) -> list[object]:
     """Each event's times, describing stats and integer stats; None for one that is malformed."""
-    used, count, _ = _xplane.survey(window)
+    used, count, others = _xplane.survey(window)
+    _xplane.line_header(others)
     start, duration, locator = (np.empty(count, np.int64) for _ in range(3))
-    kind = np.empty(count, np.int32)
-    *own, stats, _ = _xplane.scan(window[:used], 0, 0, 0, _USES, start, duration, kind, locator)
-    (kinds := _xplane.Kinds(8)).absorb(*own, kind)
-    (ids, tails), (text, firsts, sizes) = kinds.listed(), kinds.messages()
+    kind, chunks = np.empty(count, np.int32), [(window[:used], 0, count, 0, 0)]
+    *own, stats, _ = _xplane.scan(chunks, 0, _USES, start, duration, kind, locator)
+    (kinds := _xplane.Kinds(np.array([0, 2]))).absorb(*own, kind, [(0, count)])
+    (ids, _, tails), (text, _, firsts, sizes) = kinds.listed(np.array([1, 99])), kinds.messages()
     described = [text[firsts[tail] :][: sizes[tail]] for tail in tails]
     integers = {column: dict(zip(*stat, strict=True)) for column, stat in stats.items()}
     return [
@@ -55,10 +57,12 @@ def descriptions(data: bytes) -> None:
     """As an entry of event metadata and as an event, into columns of every type."""
     types, window = bytes([0, 0, 0, 1, 2, 3, 4, *[5] * 6]), _exact(data)
     names = (np.arange(1, 10), np.arange(-1, 8, dtype=np.int8), np.arange(10), b"abcdefghi")
-    decoder, span = _descriptions.Decoder(types, *names), (np.array([0]), np.array([len(data)]))
+    decoder = _descriptions.Decoder(types, np.array([0, 9]), *names)
+    span = np.array([0]), np.array([len(data)]), np.zeros(1, np.int32)
+    _descriptions.digest_tables(window, *span, np.zeros(1, np.uint64))
     for is_entry in (True, False):
-        facts, sizes = np.zeros((3, 1), np.int64), np.zeros((len(types), 1), np.int32)
-        decoder.measure(window, *span, is_entry, facts, sizes)
+        facts, sizes = np.zeros((4, 1), np.int64), np.zeros((len(types), 1), np.int32)
+        decoder.measure(window, *span, is_entry, 0, facts, sizes, np.zeros((1, 2), np.uint64))
         out = _descriptions.Columns(1)
         states = [out.add_texts(column, sizes[column])[0] for column in range(4)]
         states += [out.add_numbers(column)[0] for column in range(4, len(types))]

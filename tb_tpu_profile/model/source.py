@@ -1,6 +1,8 @@
 """The bytes that a reader reads."""
 
 import abc
+import bisect
+from collections.abc import Sequence
 from typing import Protocol
 
 from tb_tpu_profile.model import limits
@@ -33,7 +35,14 @@ def read_whole(source: Source) -> bytes:
 
 
 class InMemory(abc.ABC):
-    """A source whose bytes can be looked at where they are."""
+    """A source whose bytes can be looked at where they are, unless the view spans a seam."""
+
+    size: int
+    seams: Sequence[int] = ()  # ascending
+
+    def next_seam(self, offset: int) -> int:
+        place = bisect.bisect_right(self.seams, offset)
+        return self.seams[place] if place < len(self.seams) else self.size
 
     @abc.abstractmethod
     def view(self, offset: int, length: int) -> memoryview: ...

@@ -1,5 +1,5 @@
 """A message is `lengths[i]` bytes at `starts[i]` of `data`: an entry of a plane's event metadata,
-or else an XEvent. Columns 0 and 1 are an entry's name and long name.
+or else an XEvent. `tables[i]` names its stats. Columns 0 and 1 are an entry's name and long name.
 """
 
 import numpy as np
@@ -31,12 +31,22 @@ class Columns:
     def add_texts(self, column: int, sizes: NDArray[np.int32]) -> tuple[_Bytes, _Ints, _Bytes]:
         """Its states, offsets and data. A text of another size than its row's is skipped."""
 
+def digest_tables(
+    data: bytes | memoryview | _Bytes,
+    starts: _Ints,
+    lengths: _Ints,
+    tables: NDArray[np.int32],
+    digests: NDArray[np.uint64],
+) -> None:
+    """Adds each entry of stat metadata to its table's digest, which no order changes."""
+
 class Decoder:
-    """For one plane, whose stat names have ascending `ids`, and each a column or -1."""
+    """Each stat name has a column or -1. `bounds` cuts them into tables, whose `ids` ascend."""
 
     def __init__(
         self,
         types: bytes,
+        bounds: _Ints,
         ids: _Ints,
         column_of_name: NDArray[np.int8],
         offsets: _Ints,
@@ -47,18 +57,25 @@ class Decoder:
         data: bytes | memoryview | _Bytes,
         starts: _Ints,
         lengths: _Ints,
+        tables: NDArray[np.int32],
         are_entries: bool,
+        first_row: int,
         facts: _Ints,
         sizes: NDArray[np.int32],
+        seen: NDArray[np.uint64],
     ) -> None:
-        """Fills three rows of `facts`: each entry's key, a bit for each column that it has, and a
-        digest of its values, which is the same in any plane. `sizes` has a row for each column."""
+        """Fills four rows of `facts`: each entry's key, a bit for each column that it has, a digest
+        of its values, which is the same in any plane, and a row with the same bytes. Only that
+        row has its bits and its `sizes`, of which there is a row for each column.
+
+        `seen` is one thread's memory of such rows: any number of pairs, zero at first."""
 
     def fill(
         self,
         data: bytes | memoryview | _Bytes,
         starts: _Ints,
         lengths: _Ints,
+        tables: NDArray[np.int32],
         are_entries: bool,
         rows: _Ints,
         out: Columns,

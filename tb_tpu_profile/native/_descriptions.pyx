@@ -1,15 +1,17 @@
 # cython: boundscheck=False, wraparound=False, initializedcheck=False
-"""What an xplane says of each kind of event, into columns. See the stub for each contract."""
+"""What an xtable says of each kind of event, into columns. See the stub for each contract."""
 
 import numpy as np
 
 cimport cython
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
+from .caches cimport fetch_ahead
 from .digests cimport digest_of, folded, scrambled, word_at
 from .growable cimport Growable, append, contents
+from .id_tables cimport check_bounds, place_of
 from .wire_format cimport DELIMITED, Field, read_field
 
 cdef enum:  # the fields of an XStat
@@ -19,6 +21,7 @@ cdef enum:  # the fields of an XStat
 cdef enum:
     ENTRY_KEY = 1
     ENTRY_METADATA = 2
+    METADATA_ID = 1
     METADATA_NAME = 2
     METADATA_DISPLAY_NAME = 4
     METADATA_STAT = 5
@@ -49,7 +52,7 @@ cdef struct Value:
     Span stat
 
 cdef struct Description:
-    uint64_t key
+    int32_t table
     Span message
     uint64_t present  # a bit for each of `values` that is set
     Value[MOST_COLUMNS] values
@@ -82,27 +85,78 @@ cdef inline bint is_ascii(Span text) noexcept nogil:
 
 
 cdef int check_spans(
-    const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] lengths
+    const uint8_t[::1] data,
+    const int64_t[::1] starts,
+    const int64_t[::1] lengths,
+    const int32_t[::1] tables,
+    Py_ssize_t table_count,
 ) except -1 nogil:
     cdef Py_ssize_t row
-    if starts.shape[0] != lengths.shape[0]:
-        raise ValueError("starts and lengths differ in length")
+    if not starts.shape[0] == lengths.shape[0] == tables.shape[0]:
+        raise ValueError("columns differ in length")
     for row in range(starts.shape[0]):
         if lengths[row] < 0 or not 0 <= starts[row] <= data.shape[0] - lengths[row]:
             raise ValueError("a span lies outside the data")
+        if not 0 <= tables[row] < table_count:
+            raise ValueError("no such table")
     return 0
+
+
+cdef inline Span value_of(Span entry, uint64_t* key) noexcept nogil:
+    """Of an entry of a map."""
+    cdef const uint8_t* at = entry.at
+    cdef const uint8_t* end = at + entry.size
+    cdef Span value = Span(at, 0)
+    cdef Field field
+    key[0] = 0
+    while at < end:
+        at = read_field(at, end, &field)
+        if at == NULL:
+            break
+        if field.number == ENTRY_KEY:
+            key[0] = 0 if field.wire == DELIMITED else field.value
+        elif field.number == ENTRY_METADATA:
+            value = payload(at, &field)
+    return value
+
+
+cdef inline uint64_t digest_less_id(Span metadata, uint64_t salt) noexcept nogil:
+    cdef const uint8_t* end = metadata.at + metadata.size
+    cdef Field field
+    cdef const uint8_t* at = read_field(metadata.at, end, &field)
+    if at == NULL or field.number != METADATA_ID:
+        at = metadata.at
+    return scrambled(folded(digest_of(at, end - at), salt))
+
+
+def digest_tables(
+    const uint8_t[::1] data,
+    const int64_t[::1] starts,
+    const int64_t[::1] lengths,
+    const int32_t[::1] tables,
+    uint64_t[::1] digests,
+):
+    cdef Py_ssize_t row
+    cdef uint64_t key
+    cdef Span value
+    with nogil:
+        check_spans(data, starts, lengths, tables, digests.shape[0])
+        for row in range(starts.shape[0]):
+            value = value_of(Span(&data[0] + starts[row], lengths[row]), &key)
+            digests[tables[row]] += digest_less_id(value, key)
 
 
 @cython.final
 cdef class Decoder:
-    cdef const int64_t[::1] ids, offsets
+    cdef const int64_t[::1] bounds, ids, offsets
     cdef const int8_t[::1] column_of_name
     cdef const uint8_t[::1] names, types
 
-    def __init__(self, types, ids, column_of_name, offsets, names):
+    def __cinit__(self, types, bounds, ids, column_of_name, offsets, names):
         self.types, self.ids, self.column_of_name = types, ids, column_of_name
-        self.offsets, self.names = offsets, names
+        self.bounds, self.offsets, self.names = bounds, offsets, names
         cdef Py_ssize_t i, count = self.ids.shape[0], columns = self.types.shape[0]
+        check_bounds(self.bounds, count)
         if not LONG_NAME_COLUMN < columns <= MOST_COLUMNS - 2 * MEMORIES:
             raise ValueError("too few or too many columns")
         if self.column_of_name.shape[0] != count or self.offsets.shape[0] != count + 1:
@@ -113,22 +167,10 @@ cdef class Decoder:
             if not 0 <= self.offsets[i] <= self.offsets[i + 1] <= self.names.shape[0]:
                 raise ValueError("the offsets lie outside the data")
 
-    cdef inline Py_ssize_t place_of(self, int64_t id) noexcept nogil:
-        """The last of equals, as in a map; or -1."""
-        cdef Py_ssize_t low = 0, high = self.ids.shape[0], middle
-        if not high:
-            return -1
-        cdef uint64_t guess = <uint64_t>id - <uint64_t>self.ids[0]  # ids usually count up
-        if guess < <uint64_t>high and self.ids[guess] == id:
-            if guess + 1 == <uint64_t>high or self.ids[guess + 1] != id:
-                return guess
-        while low < high:
-            middle = (low + high) >> 1
-            if self.ids[middle] <= id:
-                low = middle + 1
-            else:
-                high = middle
-        return low - 1 if low and self.ids[low - 1] == id else -1
+    cdef inline Py_ssize_t place(self, int32_t table, int64_t id) noexcept nogil:
+        cdef int64_t first = self.bounds[table]
+        cdef Py_ssize_t place = place_of(&self.ids[0] + first, self.bounds[table + 1] - first, id)
+        return first + place if place >= 0 else -1
 
     cdef inline void read_stat(self, Span stat, Description* out) noexcept nogil:
         cdef const uint8_t* at = stat.at
@@ -147,22 +189,22 @@ cdef class Decoder:
                 (field.wire == DELIMITED) == (field.number == STRING or field.number == BYTES)
             ):
                 value.type, value.bits, value.text = field.number, field.value, payload(at, &field)
-        cdef Py_ssize_t place = self.place_of(id)
+        cdef Py_ssize_t place = self.place(out.table, id)
         cdef int column = self.column_of_name[place] if place >= 0 else -1
         if column < 0:
             return
         out.present &= ~(1ULL << column)
-        if self.convert(&value, self.types[column]):
+        if self.convert(&value, self.types[column], out.table):
             out.present |= 1ULL << column
             out.values[column] = value
 
-    cdef inline bint convert(self, Value* value, int type) noexcept nogil:
+    cdef inline bint convert(self, Value* value, int type, int32_t table) noexcept nogil:
         """A value's type on the wire follows its text, so any stat may arrive as any type."""
         cdef Py_ssize_t place
         cdef double number
         if type == C_TEXT:
             if value.type == REFERENCE:
-                place = self.place_of(<int64_t>value.bits)
+                place = self.place(table, <int64_t>value.bits)
                 if place < 0:
                     return False
                 value.text.at = &self.names[0] + self.offsets[place]
@@ -189,22 +231,13 @@ cdef class Decoder:
             memcpy(&value.bits, &number, 8)
         return True
 
-    cdef void read(self, Span span, bint is_entry, Description* out) noexcept nogil:
-        cdef const uint8_t* at = span.at
-        cdef const uint8_t* end = at + span.size
+    cdef void read(self, bint is_entry, Description* out) noexcept nogil:
+        cdef const uint8_t* at
+        cdef const uint8_t* end
         cdef Field field
-        cdef Span name = Span(at, 0), label = Span(at, 0)
+        cdef Span name = Span(out.message.at, 0), label = name
         cdef unsigned stat_field = METADATA_STAT if is_entry else EVENT_STAT
-        out.key = out.present = 0
-        out.message = Span(at, 0) if is_entry else span
-        while is_entry and at < end:
-            at = read_field(at, end, &field)
-            if at == NULL:
-                break
-            if field.number == ENTRY_KEY:
-                out.key = 0 if field.wire == DELIMITED else field.value
-            elif field.number == ENTRY_METADATA:
-                out.message = payload(at, &field)
+        out.present = 0
         at, end = out.message.at, out.message.at + out.message.size
         while at < end:
             at = read_field(at, end, &field)
@@ -228,23 +261,38 @@ cdef class Decoder:
         const uint8_t[::1] data,
         const int64_t[::1] starts,
         const int64_t[::1] lengths,
+        const int32_t[::1] tables,
         bint are_entries,
-        int64_t[:, :] facts,
-        int32_t[:, :] sizes,
+        Py_ssize_t first_row,
+        int64_t[:, ::1] facts,
+        int32_t[:, ::1] sizes,
+        uint64_t[:, ::1] seen,
     ):
-        cdef Py_ssize_t row, count = starts.shape[0]
-        if facts.shape[0] != 3 or sizes.shape[0] != self.types.shape[0]:
+        cdef Py_ssize_t i, row, count = starts.shape[0]
+        if facts.shape[0] != 4 or sizes.shape[0] != self.types.shape[0] or seen.shape[1] != 2:
             raise ValueError("columns are missing")
-        if facts.shape[1] != count or sizes.shape[1] != count:
-            raise ValueError("columns differ in length")
+        if not 0 <= first_row <= min(facts.shape[1], sizes.shape[1]) - count or not seen.shape[0]:
+            raise ValueError("the columns are too short")
+        cdef uint64_t* earlier
         cdef Description found
         cdef Value* value
         cdef uint64_t digest, left
         cdef int column, type
         with nogil:
-            check_spans(data, starts, lengths)
-            for row in range(count):
-                self.read(Span(&data[0] + starts[row], lengths[row]), are_entries, &found)
+            check_spans(data, starts, lengths, tables, self.bounds.shape[0] - 1)
+            for i in range(count):
+                row = first_row + i
+                found.table, found.message = tables[i], Span(&data[0] + starts[i], lengths[i])
+                fetch_ahead(found.message.at, found.message.size, &data[0] + data.shape[0])
+                if are_entries:
+                    found.message = value_of(found.message, <uint64_t*>&facts[0, row])
+                digest = digest_less_id(found.message, found.table) | 1
+                earlier = &seen[(digest >> 32) * <uint32_t>seen.shape[0] >> 32, 0]
+                if earlier[0] == digest and earlier[1] < <uint64_t>facts.shape[1]:
+                    facts[2, row], facts[3, row] = facts[2, earlier[1]], earlier[1]
+                    continue
+                earlier[0], earlier[1], facts[3, row] = digest, row, row
+                self.read(are_entries, &found)
                 left = found.present
                 digest = scrambled(left)
                 while left:
@@ -259,14 +307,14 @@ cdef class Decoder:
                         digest = folded(folded(digest, value.type), scrambled(value.bits))
                     elif type != C_ACCESSES:
                         sizes[column, row] = <int32_t>(value.text.size & 0x7FFFFFFF)
-                facts[0, row], facts[1, row] = found.key, found.present
-                facts[2, row] = scrambled(digest)
+                facts[1, row], facts[2, row] = found.present, scrambled(digest)
 
     def fill(
         self,
         const uint8_t[::1] data,
         const int64_t[::1] starts,
         const int64_t[::1] lengths,
+        const int32_t[::1] tables,
         bint are_entries,
         const int64_t[::1] rows,
         Columns out not None,
@@ -276,18 +324,21 @@ cdef class Decoder:
         cdef Growable places = Growable(NULL, 0, 0), stats = Growable(NULL, 0, 0)
         cdef Description found
         cdef Value* value
-        cdef uint64_t left, beyond_ascii = 0
+        cdef uint64_t key, left, beyond_ascii = 0
         cdef Py_ssize_t i, row
         cdef int64_t[4] place
         cdef int column, type
         try:
             with nogil:
-                check_spans(data, starts, lengths)
+                check_spans(data, starts, lengths, tables, self.bounds.shape[0] - 1)
                 for i in range(rows.shape[0]):
                     row = rows[i]
                     if not 0 <= row < out.count:
                         raise IndexError("no such row")
-                    self.read(Span(&data[0] + starts[i], lengths[i]), are_entries, &found)
+                    found.table, found.message = tables[i], Span(&data[0] + starts[i], lengths[i])
+                    if are_entries:
+                        found.message = value_of(found.message, &key)
+                    self.read(are_entries, &found)
                     left = found.present & out.present
                     while left:
                         column = lowest_bit(left)

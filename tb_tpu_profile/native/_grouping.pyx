@@ -8,6 +8,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp
 
+from .caches cimport fetch_early
 from .digests cimport digest_of, scrambled
 
 cdef enum:
@@ -22,16 +23,6 @@ ctypedef fused Offset:
 cdef struct Slot:
     uint32_t mark  # of the key's digest
     int32_t number  # plus 1; 0 marks a free slot
-
-cdef extern from *:
-    """
-    #if defined(__GNUC__)
-    #define fetch_early(place) __builtin_prefetch(place)
-    #else
-    #define fetch_early(place)
-    #endif
-    """
-    void fetch_early(const void* place) noexcept nogil
 
 
 @cython.final

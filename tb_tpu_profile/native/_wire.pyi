@@ -15,10 +15,10 @@ _Ints = NDArray[np.int64]
 SCALAR: int
 ABSENT: int
 
-def walk(window: _Bytes) -> tuple[_Ints, int]:
+def walk(window: _Bytes, offset: int = 0) -> tuple[_Ints, int]:
     """Rows of numbers, values and sizes of the fields whose header lies in the window, and where
     the next field starts: past the window if the last payload is, before its end if a header is
-    cut off or malformed."""
+    cut off or malformed. `offset` is added to the payloads' starts."""
 
 def explode(data: _Bytes, starts: _Ints, lengths: _Ints, number: int) -> tuple[_Ints, _Ints, _Ints]:
     """Message index, start and length of every occurrence of a repeated, delimited field."""

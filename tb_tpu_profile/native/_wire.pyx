@@ -7,7 +7,8 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from .growable cimport Growable, append, contents
+from .caches cimport fetch_ahead
+from .growable cimport Growable, append
 from .wire_format cimport DELIMITED, Field, read_field, read_header
 
 cdef enum:
@@ -32,10 +33,16 @@ cdef int check_spans(
 
 
 cdef columns(Growable* rows, int width):
-    return np.frombuffer(contents(rows), np.int64).reshape(-1, width).T.copy()
+    made = np.empty((width, rows.size // 8 // width), np.int64)
+    cdef int64_t[:, ::1] out = made
+    cdef Py_ssize_t row, column
+    for column in range(width):
+        for row in range(out.shape[1]):
+            out[column, row] = (<int64_t*>rows.data)[row * width + column]
+    return made
 
 
-def walk(const uint8_t[::1] window):
+def walk(const uint8_t[::1] window, int64_t offset=0):
     cdef const uint8_t* base = &window[0]
     cdef const uint8_t* end = base + window.shape[0]
     cdef const uint8_t* at = base
@@ -51,13 +58,14 @@ def walk(const uint8_t[::1] window):
                 if payload == NULL or (field.wire == DELIMITED and field.value >> 62):
                     break
                 entry[0] = field.number
-                entry[1] = payload - base if field.wire == DELIMITED else <int64_t>field.value
+                entry[1] = offset + (payload - base) if field.wire == DELIMITED else field.value
                 entry[2] = <int64_t>field.value if field.wire == DELIMITED else C_SCALAR
                 append(&found, entry, sizeof(entry))
                 at = payload
                 if entry[2] > end - at:
                     beyond = entry[2]
                     break
+                fetch_ahead(at, max(entry[2], 0), end)
                 at += max(entry[2], 0)
         return columns(&found, 3), (at - base) + beyond
     finally:

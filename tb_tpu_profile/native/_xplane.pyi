@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,39 +16,47 @@ class Keys:
         """The number of each text of a column, or -1."""
 
 class Kinds:
-    """A plane's distinct pairs of a metadata id and a tail, numbered in order of appearance.
+    """The distinct triples of a plane, a metadata id and a tail, numbered in order of appearance.
 
     A tail is the stats that describe an event.
     """
 
-    def __init__(self, direct_ids: int) -> None:
-        """Ids below `direct_ids` are quicker."""
+    def __init__(self, bounds: _Ints) -> None:
+        """`bounds` cuts the entries of all event metadata into planes."""
 
-    def __len__(self) -> int: ...
-    def absorb(self, tails: Keys, ids: _Ints, kinds: NDArray[np.int32]) -> None:
-        """Adds a chunk's events, and turns their tails in `kinds` into our numbers."""
+    def absorb(
+        self, tails: Keys, ids: _Ints, kinds: NDArray[np.int32], stretches: list[tuple[int, int]]
+    ) -> None:
+        """Adds a scan's events, and turns their tails in `kinds` into our numbers. They come in
+        stretches, each with a plane and a count."""
 
-    def listed(self) -> tuple[_Ints, NDArray[np.int32]]:
-        """The metadata id and the tail of each."""
+    def listed(self, keys: _Ints) -> _Ints:
+        """Rows of each one's metadata id, entry or -1, and tail. `keys` has the entries' ids."""
 
-    def messages(self) -> tuple[bytes, _Ints, _Ints]:
-        """Data, starts and lengths of an XEvent for each tail."""
+    def messages(self) -> tuple[bytes, NDArray[np.int32], _Ints, _Ints]:
+        """Data, stat tables, starts and lengths of an XEvent for each tail."""
 
 def renumber(kinds: NDArray[np.int32], numbers: _Ints) -> int:
     """`kinds[:] = numbers[kinds]`, where -1 stays. Returns how many of those there are."""
 
 class StatUses:
-    """What to do with each stat id of a plane: DESCRIBES, or the number of its integer column."""
+    """What to do with a stat id: DESCRIBES, or the number of its integer column.
 
-    def __init__(self, uses: Mapping[int, int], occurrences_column: int) -> None: ...
+    `bounds` cuts the ids into stat tables, in each of which they ascend.
+    """
+
+    def __init__(
+        self, bounds: _Ints, ids: _Ints, uses: NDArray[np.int8], occurrences_column: int
+    ) -> None: ...
 
 def survey(window: bytes | memoryview) -> tuple[int, int, bytes]:
     """Of the whole XLine fields in the window: their size, how many are events, and the rest."""
 
+def line_header(fields: bytes) -> tuple[int, int, bytes]:
+    """The id, timestamp and shown name among an XLine's fields."""
+
 def scan(
-    window: bytes | memoryview,
-    file_offset: int,
-    base_ps: int,
+    chunks: Iterable[tuple[bytes | memoryview, int, int, int, int]],
     first_row: int,
     uses: StatUses,
     start: _Ints,
@@ -56,8 +64,9 @@ def scan(
     kind: NDArray[np.int32],
     locator: _Ints,
 ) -> tuple[Keys, _Ints, dict[int, tuple[NDArray[np.int32], _Ints]], int]:
-    """Fills the columns with a surveyed window's events. `kind` gets the number of each one's
-    tail, or -1 if it is malformed.
+    """Fills the columns with the events of these chunks. Each is a surveyed window, its offset in
+    the file, its count of events, its line's start and its stat table. `kind` gets the number of
+    each event's tail, or -1 if it is malformed.
 
     Returns the tails, each event's metadata id, the rows and values of each stat column, and how
     many durations were negative.

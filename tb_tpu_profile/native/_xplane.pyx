@@ -8,12 +8,18 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, u
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp, memcpy, memset
 
+from .caches cimport fetch_ahead
 from .digests cimport digest_of
 from .growable cimport Growable, append, contents
+from .id_tables cimport check_bounds, place_of
 from .wire_format cimport DELIMITED, VARINT, Field, read_field, read_long_varint, read_varint
 
 cdef enum:
+    LINE_ID = 1
+    LINE_NAME = 2
+    LINE_TIMESTAMP = 3
     LINE_EVENT = 4
+    LINE_DISPLAY_NAME = 11
     EVENT_METADATA_ID = 1
     EVENT_OFFSET = 2
     EVENT_DURATION = 3
@@ -30,6 +36,7 @@ cdef enum:
     MOST_COLUMNS = 32
     DIRECT_IDS = 4096  # ids below this are looked up by index
     C_OFFSET_BITS = 36
+    TABLE_BYTES = 4  # a tail opens with the number of the table that names its stats
     PATTERNS = 4096  # a power of two
     PATTERN_WORDS = 24
     PATTERN_BYTES = 8 * PATTERN_WORDS
@@ -118,80 +125,121 @@ cdef class Keys:
         return self.count - 1
 
 
-cdef struct FirstKind:
+cdef struct Entry:  # a metadata id of one plane
+    int32_t row  # plus 1; 0 if the plane does not describe it
+    int32_t first_tail
+    int32_t first_kind  # plus 1; 0 if no event has had it yet
+
+
+cdef struct Kind:
+    int64_t id
+    int32_t entry
     int32_t tail
-    int32_t kind  # plus 1; 0 marks a metadata id not met yet
 
 
 @cython.final
 cdef class Kinds:
-    cdef Keys tails, pairs
-    cdef Growable id_of_kind, tail_of_kind, kind_of_pair
+    cdef Keys tails, far_ids, pairs
     # Most metadata ids are small and always have the same tail, so they need no hashing.
-    cdef FirstKind* by_id
-    cdef uint64_t direct_ids
-    cdef int32_t count
+    cdef const int64_t[::1] bounds
+    cdef Growable entries, kinds, kind_of_pair
+    cdef Py_ssize_t plane_count, direct_count
 
-    def __cinit__(self, size_t direct_ids):
-        self.tails, self.pairs, self.direct_ids = Keys(), Keys(), direct_ids
-        self.by_id = <FirstKind*>calloc(direct_ids + 1, sizeof(FirstKind))
-        if self.by_id == NULL:
+    def __cinit__(self, const int64_t[::1] bounds):
+        self.tails, self.far_ids, self.pairs, self.bounds = Keys(), Keys(), Keys(), bounds
+        self.plane_count = check_bounds(bounds, 1 << 29)
+        self.direct_count = self.first_direct(self.plane_count)
+        self.entries.size = self.entries.capacity = self.direct_count * sizeof(Entry)
+        self.entries.data = <uint8_t*>calloc(self.direct_count + 1, sizeof(Entry))
+        if self.entries.data == NULL:
             raise MemoryError
 
     def __dealloc__(self):
-        free(self.by_id)
-        free(self.id_of_kind.data)
-        free(self.tail_of_kind.data)
+        free(self.entries.data)
+        free(self.kinds.data)
         free(self.kind_of_pair.data)
 
-    def __len__(self):
-        return self.count
+    cdef inline int64_t first_direct(self, Py_ssize_t plane) noexcept nogil:
+        return 2 * self.bounds[plane] + 8 * plane
 
-    cdef int32_t add(self, uint64_t id, int32_t tail) except -1 nogil:
-        append(&self.id_of_kind, &id, 8)
-        append(&self.tail_of_kind, &tail, 4)
-        self.count += 1
-        return self.count - 1
+    cdef inline int32_t entry(self, int32_t plane, uint64_t id) except -1 nogil:
+        cdef int64_t first = self.first_direct(plane)
+        if id < <uint64_t>(self.first_direct(plane + 1) - first):
+            return first + id
+        cdef uint64_t[2] pair = [plane, id]
+        cdef int32_t place = self.direct_count + self.far_ids.number(<uint8_t*>pair, sizeof(pair))
+        cdef Entry unknown = Entry(0, 0, 0)
+        if place * sizeof(Entry) == self.entries.size:
+            append(&self.entries, &unknown, sizeof(Entry))
+        return place
 
-    cdef inline int32_t number(self, uint64_t id, int32_t tail) except -1 nogil:
-        cdef uint64_t[2] pair
-        cdef int32_t kind, place
-        if id < self.direct_ids:
-            if not self.by_id[id].kind:
-                self.by_id[id] = FirstKind(tail, self.add(id, tail) + 1)
-            if self.by_id[id].tail == tail:
-                return self.by_id[id].kind - 1
-        pair[0], pair[1] = id, tail
-        place = self.pairs.number(<uint8_t*>pair, sizeof(pair))
+    cdef int32_t add(self, Kind kind) except -1 nogil:
+        append(&self.kinds, &kind, sizeof(Kind))
+        return self.kinds.size // sizeof(Kind) - 1
+
+    cdef inline int32_t number(self, int32_t plane, int64_t id, int32_t tail) except -1 nogil:
+        cdef int32_t[2] pair = [self.entry(plane, id), tail]
+        cdef Entry* entry = <Entry*>self.entries.data + pair[0]
+        if not entry.first_kind:
+            entry.first_tail, entry.first_kind = tail, self.add(Kind(id, pair[0], tail)) + 1
+        if entry.first_tail == tail:
+            return entry.first_kind - 1
+        cdef int32_t kind, place = self.pairs.number(<uint8_t*>pair, sizeof(pair))
         if 4 * <size_t>place == self.kind_of_pair.size:
-            kind = self.add(id, tail)
+            kind = self.add(Kind(id, pair[0], tail))
             append(&self.kind_of_pair, &kind, 4)
         return (<int32_t*>self.kind_of_pair.data)[place]
 
-    def absorb(self, Keys tails not None, const int64_t[::1] ids, int32_t[::1] kinds):
+    def absorb(self, Keys tails not None, const int64_t[::1] ids, int32_t[::1] kinds, stretches):
         if ids.shape[0] != kinds.shape[0]:
             raise ValueError("columns differ in length")
         cdef int32_t[::1] own = np.empty(tails.count, np.int32)
         cdef const int64_t* offsets = <int64_t*>tails.offsets.data
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, part, count, first = 0
+        cdef int32_t plane
+        cdef const int64_t[:, ::1] parts = np.array(stretches, np.int64).reshape(-1, 2)
         with nogil:
             for i in range(tails.count):
                 own[i] = self.tails.number(tails.text.data + offsets[i], offsets[i + 1] - offsets[i])
-            for i in range(kinds.shape[0]):
-                if 0 <= kinds[i] < tails.count:
-                    kinds[i] = self.number(ids[i], own[kinds[i]])
-                else:
-                    kinds[i] = -1
+            for part in range(parts.shape[0]):
+                plane, count = parts[part, 0], parts[part, 1]
+                if not (0 <= plane < self.plane_count and 0 <= count <= kinds.shape[0] - first):
+                    raise ValueError("no such plane or rows")
+                for i in range(first, first + count):
+                    if 0 <= kinds[i] < tails.count:
+                        kinds[i] = self.number(plane, ids[i], own[kinds[i]])
+                    else:
+                        kinds[i] = -1
+                first += count
 
-    def listed(self):
-        return (
-            np.frombuffer(contents(&self.id_of_kind), np.int64),
-            np.frombuffer(contents(&self.tail_of_kind), np.int32),
-        )
+    def listed(self, const int64_t[::1] keys):
+        if keys.shape[0] != self.bounds[self.plane_count]:
+            raise ValueError("columns differ in length")
+        found = np.empty((3, self.kinds.size // sizeof(Kind)), np.int64)
+        cdef int64_t[:, ::1] out = found
+        cdef const Kind* kinds = <Kind*>self.kinds.data
+        cdef Py_ssize_t plane, row, place
+        with nogil:
+            for plane in range(self.plane_count):
+                for row in range(self.bounds[plane], self.bounds[plane + 1]):
+                    place = self.entry(plane, keys[row])
+                    (<Entry*>self.entries.data)[place].row = row + 1
+            for row in range(out.shape[1]):
+                out[0, row], out[2, row] = kinds[row].id, kinds[row].tail
+                out[1, row] = (<Entry*>self.entries.data)[kinds[row].entry].row - 1
+        return found
 
     def messages(self):
         offsets = np.frombuffer(contents(&self.tails.offsets), np.int64)
-        return contents(&self.tails.text), offsets[: self.tails.count], np.diff(offsets)
+        tables = np.zeros(self.tails.count, np.int32)
+        cdef int32_t[::1] out = tables
+        cdef const int64_t* starts = <int64_t*>self.tails.offsets.data
+        cdef Py_ssize_t i
+        for i in range(self.tails.count):
+            if starts[i + 1] - starts[i] >= TABLE_BYTES:
+                memcpy(&out[i], self.tails.text.data + starts[i], TABLE_BYTES)
+        spans = offsets[: self.tails.count] + TABLE_BYTES, np.diff(offsets) - TABLE_BYTES
+        return contents(&self.tails.text), tables, *spans
 
 
 def renumber(int32_t[::1] kinds, const int64_t[::1] numbers):
@@ -206,38 +254,47 @@ def renumber(int32_t[::1] kinds, const int64_t[::1] numbers):
     return left
 
 
+cdef struct Uses:  # of one table
+    int8_t[DIRECT_IDS] direct
+    const int64_t* ids
+    const int8_t* uses
+    Py_ssize_t count
+    int occurrences_column
+
+
 @cython.final
 cdef class StatUses:
-    cdef int8_t[DIRECT_IDS] direct
-    cdef const int64_t[::1] ids
+    cdef const int64_t[::1] bounds, ids
     cdef const int8_t[::1] uses
+    cdef Py_ssize_t table_count
     cdef int occurrences_column
 
-    def __init__(self, uses, int occurrences_column):
-        columns = [use for use in uses.values() if use != C_DESCRIBES] + [occurrences_column]
-        if not 0 <= min(columns) <= max(columns) < MOST_COLUMNS:
-            raise ValueError("no such column")
+    def __cinit__(self, bounds, ids, uses, int occurrences_column):
+        self.bounds, self.ids, self.uses = bounds, ids, uses
+        self.table_count = check_bounds(self.bounds, min(len(ids), len(uses)))
         self.occurrences_column = occurrences_column
-        self.ids = np.array(sorted(uses), np.int64)
-        self.uses = np.array([uses[id] for id in sorted(uses)], np.int8)
-        memset(self.direct, IGNORED, DIRECT_IDS)
-        for id, use in uses.items():
-            if 0 <= id < DIRECT_IDS:
-                self.direct[<int>id] = use
+        columns = np.append(uses[uses != C_DESCRIBES], occurrences_column)
+        if not 0 <= columns.min() <= columns.max() < MOST_COLUMNS:
+            raise ValueError("no such column")
 
-    cdef inline int of(self, uint64_t id) noexcept nogil:
-        if id < DIRECT_IDS:
-            return self.direct[id]
-        cdef Py_ssize_t low = 0, high = self.ids.shape[0], middle
-        while low < high:
-            middle = (low + high) >> 1
-            if self.ids[middle] == <int64_t>id:
-                return self.uses[middle]
-            if self.ids[middle] < <int64_t>id:
-                low = middle + 1
-            else:
-                high = middle
-        return IGNORED
+    cdef int choose(self, Py_ssize_t table, Uses* out) except -1:
+        if not 0 <= table < self.table_count:
+            raise ValueError("no such table")
+        cdef Py_ssize_t i, first = self.bounds[table]
+        out.ids, out.uses = &self.ids[0] + first, &self.uses[0] + first
+        out.count, out.occurrences_column = self.bounds[table + 1] - first, self.occurrences_column
+        memset(out.direct, IGNORED, DIRECT_IDS)
+        for i in range(out.count):
+            if 0 <= out.ids[i] < DIRECT_IDS:
+                out.direct[out.ids[i]] = out.uses[i]
+        return 0
+
+
+cdef inline int use_of(Uses* uses, uint64_t id) noexcept nogil:
+    if id < DIRECT_IDS:
+        return uses.direct[id]
+    cdef Py_ssize_t place = place_of(uses.ids, uses.count, <int64_t>id)
+    return uses.uses[place] if place >= 0 else IGNORED
 
 
 def survey(const uint8_t[::1] window):
@@ -258,10 +315,31 @@ def survey(const uint8_t[::1] window):
                     count += 1
                 else:
                     append(&others, at, after - at)
+                fetch_ahead(at, after - at, end)
                 at = after
         return at - base, count, contents(&others)
     finally:
         free(others.data)
+
+
+def line_header(bytes fields not None):
+    cdef const uint8_t* at = fields
+    cdef const uint8_t* end = at + len(fields)
+    cdef Field field
+    cdef int64_t id = 0, timestamp = 0
+    name = label = b""
+    while at < end:
+        at = read_field(at, end, &field)
+        if at == NULL:
+            break
+        if field.number == LINE_ID:
+            id = 0 if field.wire == DELIMITED else field.value
+        elif field.number == LINE_TIMESTAMP:
+            timestamp = 0 if field.wire == DELIMITED else field.value
+        elif field.number == LINE_NAME or field.number == LINE_DISPLAY_NAME:
+            text = (at - field.value)[: field.value] if field.wire == DELIMITED else b""
+            name, label = (text, label) if field.number == LINE_NAME else (name, text)
+    return id, timestamp, label or name
 
 
 cdef struct Event:
@@ -312,7 +390,7 @@ cdef inline void set_stat(
 
 
 cdef inline int read_stat(
-    const uint8_t* at, const uint8_t* end, StatUses uses, Event* event
+    const uint8_t* at, const uint8_t* end, Uses* uses, Event* event
 ) noexcept nogil:
     """Returns the stat's use, or MALFORMED. An integer's value goes into the event."""
     cdef Field field
@@ -327,7 +405,7 @@ cdef inline int read_stat(
         if at == NULL:
             return MALFORMED
         if field.number == STAT_ID:
-            use = uses.of(field.value)
+            use = use_of(uses, field.value)
             if use == IGNORED:
                 keep_bits(event, at, end, 0)
             if use < 0:
@@ -355,13 +433,13 @@ cdef inline bint read_head(
     return at != NULL and at <= end
 
 
-cdef int read_tail(const uint8_t* end, StatUses uses, Event* event, Growable* key) except -1 nogil:
-    """Returns whether the event is well formed. Sets `key` to the stats that describe it."""
+cdef int read_tail(const uint8_t* end, Uses* uses, Event* event, Growable* key) except -1 nogil:
+    """Returns whether the event is well formed. Puts the stats that describe it in `key`."""
     cdef const uint8_t* at = event.tail
     cdef const uint8_t* after
     cdef Field field
     cdef int use
-    key.size = event.seen = event.stat_count = 0
+    key.size, event.seen, event.stat_count = TABLE_BYTES, 0, 0
     event.is_regular = end - at <= PATTERN_BYTES
     memset(event.mask, 0, PATTERN_BYTES)
     keep_bits(event, at, end, 0xFF)
@@ -469,83 +547,93 @@ cdef inline bint is_in_range(Event* event) noexcept nogil:
     return -TIME_LIMIT < event.offset < TIME_LIMIT and event.duration < TIME_LIMIT
 
 
+cdef struct Patterns:
+    Pattern* by_id[PATTERNS]
+    Pattern* by_size[PATTERN_BYTES + 1]
+    size_t count
+
+
 def scan(
-    const uint8_t[::1] window,
-    int64_t file_offset,
-    int64_t base_ps,
+    chunks,
     int32_t first_row,
-    StatUses uses not None,
+    StatUses stat_uses not None,
     int64_t[::1] start,
     int64_t[::1] duration,
     int32_t[::1] kind,
     int64_t[::1] locator,
 ):
-    cdef Py_ssize_t count = start.shape[0], row = 0, negative = 0
-    if not count == duration.shape[0] == kind.shape[0] == locator.shape[0]:
+    cdef Py_ssize_t total = start.shape[0], row = 0, negative = 0, count, end_row
+    if not total == duration.shape[0] == kind.shape[0] == locator.shape[0]:
         raise ValueError("columns differ in length")
-    if not -TIME_LIMIT <= base_ps <= TIME_LIMIT:
-        raise ValueError("the line starts too far from the origin")
     cdef Keys keys = Keys()
-    cdef const uint8_t* base = &window[0]
-    cdef const uint8_t* end = base + window.shape[0]
-    cdef const uint8_t* at = base
+    cdef const uint8_t[::1] window
+    cdef int64_t file_offset, base_ps
+    cdef int32_t table, last_table = -1
+    cdef const uint8_t* end
+    cdef const uint8_t* at
     cdef const uint8_t* payload
     cdef Field field
     cdef Event event
+    cdef Uses uses
     cdef Growable key = Growable(NULL, 0, 0)
-    cdef StatColumns stats = StatColumns(count)
-    cdef Pattern* by_id[PATTERNS]
-    cdef Pattern* by_size[PATTERN_BYTES + 1]
+    cdef StatColumns stats = StatColumns(total)
+    cdef Patterns known
     cdef Pattern** slot
     cdef Pattern** recent
-    metadata_ids = np.empty(count, np.int64)
+    metadata_ids = np.empty(total, np.int64)
     cdef int64_t[::1] ids = metadata_ids
-    cdef size_t pattern_count = 0
-    cdef Pattern* patterns = <Pattern*>malloc((min(count, PATTERNS) + 1) * sizeof(Pattern))
+    cdef Pattern* patterns = <Pattern*>malloc((min(total, PATTERNS) + 1) * sizeof(Pattern))
     if patterns == NULL:
         raise MemoryError
-    memset(by_id, 0, sizeof(by_id))
-    memset(by_size, 0, sizeof(by_size))
+    kind[:] = -1  # which stays where the file has changed since it was surveyed
     try:
-        append(&key, base, 0)  # so that an empty key has an address
-        with nogil:
-            while at < end and row < count:
-                at = read_field(at, end, &field)
-                if at == NULL:
-                    break
-                if field.number != LINE_EVENT or field.wire != DELIMITED:
-                    continue
-                payload = at - field.value
-                kind[row] = -1
-                if read_head(payload, at, end, &event):
-                    slot = &by_id[event.metadata_id & (PATTERNS - 1)]
-                    recent = &by_size[min(at - event.tail, PATTERN_BYTES)]
-                    if end - at >= 8 and read_by_pattern(recent[0], at, &event):
-                        kind[row] = recent[0].key
-                    elif end - at >= 8 and read_by_pattern(slot[0], at, &event):
-                        kind[row], recent[0] = slot[0].key, slot[0]
-                    elif read_tail(at, uses, &event, &key):
-                        kind[row] = keys.number(key.data, key.size)
-                        if slot[0] == NULL:
-                            slot[0] = patterns + pattern_count
-                            pattern_count += 1
-                        learn(slot[0], &event, at - event.tail, kind[row])
-                        recent[0] = slot[0]
-                    if not is_in_range(&event):
-                        kind[row] = -1
-                if kind[row] >= 0:
-                    ids[row] = <int64_t>event.metadata_id
-                    negative += event.duration < 0
-                    start[row] = base_ps + event.offset
-                    duration[row] = max(event.duration, 0)
-                    locator[row] = <int64_t>(
-                        field.value << C_OFFSET_BITS | <uint64_t>(file_offset + (payload - base))
-                    )
-                    stats.add(&event, first_row + <int32_t>row)
-                row += 1
-            while row < count:  # the file changed since it was surveyed
-                kind[row] = -1
-                row += 1
+        for window, file_offset, count, base_ps, table in chunks:
+            if not 0 <= count <= total - row:
+                raise ValueError("the columns are too short")
+            if not -TIME_LIMIT <= base_ps <= TIME_LIMIT:
+                raise ValueError("the line starts too far from the origin")
+            if table != last_table or table < 0:
+                stat_uses.choose(table, &uses)
+                key.size, last_table = 0, table
+                append(&key, &table, TABLE_BYTES)
+                memset(&known, 0, sizeof(known))
+            at, end, end_row = &window[0], &window[0] + window.shape[0], row + count
+            with nogil:
+                while at < end and row < end_row:
+                    at = read_field(at, end, &field)
+                    if at == NULL:
+                        break
+                    if field.number != LINE_EVENT or field.wire != DELIMITED:
+                        continue
+                    payload = at - field.value
+                    if read_head(payload, at, end, &event):
+                        slot = &known.by_id[event.metadata_id & (PATTERNS - 1)]
+                        recent = &known.by_size[min(at - event.tail, PATTERN_BYTES)]
+                        if end - at >= 8 and read_by_pattern(recent[0], at, &event):
+                            kind[row] = recent[0].key
+                        elif end - at >= 8 and read_by_pattern(slot[0], at, &event):
+                            kind[row], recent[0] = slot[0].key, slot[0]
+                        elif read_tail(at, &uses, &event, &key):
+                            kind[row] = keys.number(key.data, key.size)
+                            if slot[0] == NULL:
+                                slot[0] = patterns + known.count
+                                known.count += 1
+                            learn(slot[0], &event, at - event.tail, kind[row])
+                            recent[0] = slot[0]
+                        if not is_in_range(&event):
+                            kind[row] = -1
+                    if kind[row] >= 0:
+                        ids[row] = <int64_t>event.metadata_id
+                        negative += event.duration < 0
+                        start[row] = base_ps + event.offset
+                        duration[row] = max(event.duration, 0)
+                        locator[row] = <int64_t>(
+                            field.value << C_OFFSET_BITS
+                            | <uint64_t>(file_offset + (payload - &window[0]))
+                        )
+                        stats.add(&event, first_row + <int32_t>row)
+                    row += 1
+            row = end_row
         return keys, metadata_ids, stats.filled(), negative
     finally:
         free(key.data)

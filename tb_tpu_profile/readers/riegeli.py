@@ -152,7 +152,7 @@ class Records(InMemory):
         self.path, self.size, self.cut = source.path, 0, cut
         self.chunks: list[Chunk] = []
         self._source = source
-        self._starts: list[int] = []
+        self.seams: list[int] = []  # where each chunk starts
         self._held: dict[int, memoryview] = {}
         self._decoded = functools.lru_cache(maxsize=16)(functools.partial(_decoded, source))
         for chunk in chunks:
@@ -160,7 +160,7 @@ class Records(InMemory):
 
     def _add(self, chunk: Chunk) -> None:
         self.chunks.append(chunk)
-        self._starts.append(self.size)
+        self.seams.append(self.size)
         self.size += chunk.decoded_size
 
     @classmethod
@@ -184,17 +184,15 @@ class Records(InMemory):
         notices += [Notice(code, _FAULTS[code], count) for code, count in faults.items() if count]
         return records
 
-    def _pieces(self, offset: int, length: int) -> Iterator[memoryview]:
-        end = min(offset + length, self.size)
-        while offset < end:
-            number = bisect.bisect_right(self._starts, offset) - 1
-            is_cut = self.cut and number == len(self.chunks) - 1
-            decoded = self._held.get(number) or self._decoded(self.chunks[number], is_cut)
-            yield (piece := decoded[offset - self._starts[number] :][: end - offset])
-            offset += len(piece)
-
     def view(self, offset: int, length: int) -> memoryview:
-        pieces = list(self._pieces(offset, length))
+        end, pieces = min(offset + length, self.size), []
+        while offset < end:
+            number = bisect.bisect_right(self.seams, offset) - 1
+            decoded = self._held.get(number) or self._decoded(
+                self.chunks[number], self.cut and number == len(self.chunks) - 1
+            )
+            pieces.append(decoded[offset - self.seams[number] : end - self.seams[number]])
+            offset += len(pieces[-1])
         return pieces[0] if len(pieces) == 1 else memoryview(b"".join(pieces))
 
 

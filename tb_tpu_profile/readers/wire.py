@@ -18,6 +18,7 @@ _LONGEST_HEADER = 20
 _NEAR_BYTES = 32 << 10  # reading across a gap this small beats a second read
 _READ_BYTES = 8 << 20
 _FIRST_WINDOW_BYTES = 4096
+_NO_FIELDS = np.empty((3, 0), np.int64)
 WINDOW_BYTES = 1 << 20
 SKIPPED_BYTES = 256 << 10  # a payload that is worth a read to step over
 
@@ -92,14 +93,24 @@ class Windows(threading.local):
 
     def __init__(self, source: Source) -> None:
         self._source = source
+        self._in_memory = source if isinstance(source, InMemory) else None
         self._buffer = memoryview(b"")
 
     def read(self, offset: int, length: int) -> memoryview:
-        if isinstance(self._source, InMemory):
-            return self._source.view(offset, length)
+        if self._in_memory:
+            return self._in_memory.view(offset, length)
         if len(self._buffer) < length:
             self._buffer = np.empty(length, np.uint8).data
         return self._buffer[: self._source.read_into(offset, self._buffer[:length])]
+
+    def neighbours(self, starts: Ints, within: int = WINDOW_BYTES) -> list[slice]:
+        """Cuts ascending places into stretches that one read fetches."""
+        if not len(starts):
+            return []
+        seams = self._in_memory.seams if self._in_memory else ()
+        edges = np.append(np.arange(0, starts[-1] + 1, within), np.array(seams, np.int64))
+        cuts = sorted({*np.searchsorted(starts, edges).tolist(), len(starts)})
+        return [slice(*rows) for rows in pairwise(cuts)]
 
     def read_spans(self, starts: Ints, lengths: Ints) -> Column:
         """One of `neighbours`. It is valid until this thread's next read."""
@@ -108,36 +119,31 @@ class Windows(threading.local):
         places = np.minimum(starts - first, len(window))  # the file may have shrunk
         return Column(window, places, np.minimum(lengths, len(window) - places))
 
-
-def neighbours(starts: Ints, within: int = WINDOW_BYTES) -> list[slice]:
-    """Cuts ascending places into stretches that one read fetches."""
-    cuts = np.flatnonzero(np.diff(starts // within)) + 1
-    return [slice(*rows) for rows in pairwise([0, *cuts.tolist(), len(starts)]) if len(starts)]
+    def list_fields(self, start: int, length: int) -> Fields:
+        """Lists a message's fields without reading its large payloads."""
+        end, size, pieces, malformed = start + length, _FIRST_WINDOW_BYTES, [], False
+        while start < end:
+            if self._in_memory:
+                size = max(self._in_memory.next_seam(start) - start, _LONGEST_HEADER)
+            window = self.read(start, min(size, end - start))
+            found, advance = _wire.walk(window, start)
+            pieces.append(found)
+            start += advance
+            if advance == 0:
+                malformed = len(window) >= _LONGEST_HEADER
+                break
+            is_sparse = found[2, -1] >= SKIPPED_BYTES
+            size = _FIRST_WINDOW_BYTES if is_sparse else min(size * 4, WINDOW_BYTES)
+        if start < end and not malformed:  # a header is cut: stand in for the field that it began
+            pieces.append(np.array([[0], [end], [0]]))
+        found = pieces[0] if len(pieces) == 1 else np.concatenate([_NO_FIELDS, *pieces], axis=1)
+        if start > end:
+            found[2, -1] = end - found[1, -1]
+        return Fields(found[0], found[1], found[2], start != end and not malformed, malformed)
 
 
 def list_fields(source: Source, start: int, length: int) -> Fields:
-    """Lists a message's fields without reading its large payloads."""
-    end = start + length
-    pieces = [np.empty((3, 0), np.int64)]
-    windows, window_size = Windows(source), _FIRST_WINDOW_BYTES
-    malformed = False
-    while start < end:
-        window = windows.read(start, min(window_size, end - start))
-        found, advance = _wire.walk(window)
-        found[1, found[2] >= 0] += start
-        pieces.append(found)
-        start += advance
-        if advance == 0:
-            malformed = len(window) >= _LONGEST_HEADER
-            break
-        is_sparse = found[2, -1] >= SKIPPED_BYTES
-        window_size = _FIRST_WINDOW_BYTES if is_sparse else min(window_size * 4, WINDOW_BYTES)
-    numbers, values, sizes = np.concatenate(pieces, axis=1)
-    if start > end:
-        sizes[-1] = end - values[-1]
-    elif start < end and not malformed:  # a header is cut: stand in for the field that it began
-        numbers, values, sizes = np.append(numbers, 0), np.append(values, end), np.append(sizes, 0)
-    return Fields(numbers, values, sizes, start != end and not malformed, malformed)
+    return Windows(source).list_fields(start, length)
 
 
 def read_spans(source: Source, starts: Ints, lengths: Ints) -> Column:

@@ -236,6 +236,17 @@ def test_cores_share_a_kind_only_where_they_describe_it_alike():
     assert [row["value"] for row in shown if row["key"] == "core"] == ["0", "1"]
 
 
+def test_the_same_bytes_mean_what_their_own_planes_stat_names_say():
+    space = Space()
+    for number, (shared, own) in enumerate(2 * [("tf_op", "hlo_op"), ("hlo_op", "tf_op")]):
+        line = space.plane(f"/host:{number}").line("main")
+        line.event("work", 0, US, metadata={shared: "shared"}, **{own: "own"})
+    contents, recording = read(space.bytes())
+    assert recording.kinds["hlo_op"].take(recording.kind).to_pylist() == 2 * ["own", "shared"]
+    assert len(contents.tables["xplane:stat_names"]) == 4  # two tables, for four planes
+    assert list(as_scanner_reads(space.bytes())) == list(as_protobuf_reads(space.bytes()))
+
+
 def test_entries_of_one_plane_stay_apart_though_they_read_alike():
     space = Space()
     for core in range(2):

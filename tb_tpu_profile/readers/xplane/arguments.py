@@ -1,6 +1,6 @@
 """Decoding all the stats of chosen events, on demand."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -12,41 +12,31 @@ from tb_tpu_profile.model.schemas.recorded import ARGUMENTS
 from tb_tpu_profile.model.source import Source
 from tb_tpu_profile.native import _xplane
 from tb_tpu_profile.readers.wire import Column, read_spans
-from tb_tpu_profile.readers.xplane.kinds import Entries
-from tb_tpu_profile.readers.xplane.layout import Plane
-from tb_tpu_profile.readers.xplane.stats import StatNames, Stats, positions
+from tb_tpu_profile.readers.xplane.layout import Planes
+from tb_tpu_profile.readers.xplane.stats import StatNames, Stats, ascending, positions
 
 
-def lookup_tables(planes: Sequence[Plane], entries: Sequence[Entries]) -> dict[str, pa.Table]:
+def lookup_tables(planes: Planes, entry_ids: Ints) -> dict[str, pa.Table]:
     """What `arguments` needs besides the file, to be kept with the recording."""
-    none, no_names = np.empty(0, np.int64), pa.array([], pa.large_string())
-    names = [plane.stat_names for plane in planes]
+    bounds, _, offsets, lengths = planes.entries
+    columns = {
+        "offset": np.array(planes.offsets, np.int64),
+        "stat_names:first": planes.stat_bounds[planes.tables],
+        "stat_names:end": planes.stat_bounds[planes.tables + 1],
+        "entries:first": bounds[:-1],
+        "entries:end": bounds[1:],
+    }
     return {
-        "xplane:planes": pa.table(
-            {
-                "offset": np.array([plane.offset for plane in planes], np.int64),
-                "stat_names": np.cumsum([len(each.ids) for each in names], dtype=np.int64),
-                "entries": np.cumsum([len(each.ids) for each in entries], dtype=np.int64),
-            }
-        ),
-        "xplane:stat_names": pa.table(
-            {
-                "ids": np.concatenate([none, *(each.ids for each in names)]),
-                "names": pa.concat_arrays([no_names, *(each.names for each in names)]),
-            }
-        ),
-        "xplane:entries": pa.table(
-            {
-                name: np.concatenate([none, *(getattr(each, name) for each in entries)])
-                for name in Entries._fields
-            }
-        ),
+        "xplane:planes": pa.table(columns),
+        "xplane:stat_names": pa.table(planes.stat_names._asdict()),
+        "xplane:entries": pa.table({"ids": entry_ids, "offsets": offsets, "lengths": lengths}),
     }
 
 
 def _of_plane(contents: Contents, name: str, plane: int) -> pa.Table:
-    ends = to_numpy(contents.tables["xplane:planes"][name])
-    return contents.tables[f"xplane:{name}"][ends[plane - 1] if plane else 0 : ends[plane]]
+    planes = contents.tables["xplane:planes"]
+    first, end = (planes[f"{name}:{bound}"][plane].as_py() for bound in ("first", "end"))
+    return contents.tables[f"xplane:{name}"][first:end]
 
 
 def _events(
@@ -77,10 +67,12 @@ def arguments(source: Source, contents: Contents, rows: Ints) -> pa.Table:
         own = Stats.decode(*messages.explode(4))
         kind_of_row = to_numpy(contents.tables["events"]["kind"])[own_rows]
         ids, which = np.unique(messages.pick(1)[0].integers, return_inverse=True)
-        entries = Entries(*map(to_numpy, _of_plane(contents, "entries", plane).columns))
-        found = positions(entries.ids, ids)
+        keys, *spans = map(to_numpy, _of_plane(contents, "entries", plane).columns)
+        listed = np.flatnonzero(positions(ids, keys) >= 0)
+        listed = listed[ascending(keys[listed])]
+        found = positions(keys[listed], ids)
         named = np.flatnonzero(found >= 0)
-        metadata = read_spans(source, entries.offsets[found[named]], entries.lengths[found[named]])
+        metadata = read_spans(source, *(column[listed[found[named]]] for column in spans))
         holders, stats = metadata.pick(2)[0].explode(5)
         shared = Stats.decode(named[holders], stats)
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 from tb_tpu_profile.model.columns import Ints, table_of_rows
 from tb_tpu_profile.model.schemas.recorded import HLO_LOCATIONS
 from tb_tpu_profile.model.source import Source
-from tb_tpu_profile.readers.wire import SKIPPED_BYTES, Column, Windows, list_fields, neighbours
-from tb_tpu_profile.readers.xplane.layout import Plane
+from tb_tpu_profile.readers.wire import SKIPPED_BYTES, Column, Windows, list_fields
+from tb_tpu_profile.readers.xplane.layout import Plane, Planes
 from tb_tpu_profile.readers.xplane.stats import Stats, positions
 
 _PROGRAM_ID = re.compile(r"\((-?\d{1,20})\)$")
@@ -18,7 +18,7 @@ _BATCH_BYTES = 4 << 20
 _DEPTH_OF_PROTO = 3  # an entry holds metadata, which holds a stat, which holds the proto
 
 
-def locate_modules(source: Source, planes: list[Plane], pool: Executor) -> pa.Table:
+def locate_modules(source: Source, planes: Planes, pool: Executor) -> pa.Table:
     windows = Windows(source)
 
     def locate(plane: Plane, offsets: Ints, lengths: Ints) -> dict[str, dict[str, object]]:
@@ -30,11 +30,12 @@ def locate_modules(source: Source, planes: list[Plane], pool: Executor) -> pa.Ta
         _read_outline(source, last, data[last - first :].data, _DEPTH_OF_PROTO)
         return _locate(plane, offsets, Column(data, offsets - first, lengths))
 
-    holders = [(p, *p.fields.spans(4)) for p in planes if p.name.startswith("/host:metadata")]
+    numbers = (n for n, name in enumerate(planes.names) if name.startswith("/host:metadata"))
+    holders = [(plane, *plane.fields.spans(4)) for plane in map(planes.plane, numbers)]
     batches = [
         (plane, offsets[rows], lengths[rows])
         for plane, offsets, lengths in holders
-        for rows in neighbours(offsets, _BATCH_BYTES)
+        for rows in windows.neighbours(offsets, _BATCH_BYTES)
     ]
     modules: dict[str, dict[str, object]] = {}
     for found in reversed(list(pool.map(lambda batch: locate(*batch), batches))):

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -16,40 +17,31 @@ from tb_tpu_profile.native import _xplane
 from tb_tpu_profile.readers.assembly import EventColumns
 from tb_tpu_profile.readers.wire import Windows
 from tb_tpu_profile.readers.xplane.kinds import DESCRIBING_STATS
-from tb_tpu_profile.readers.xplane.layout import Chunk, Line, Plane
+from tb_tpu_profile.readers.xplane.layout import Line, Planes, batches
 
 _FEW_VALUES = 1 << 16  # a large array costs a huge page or two, however little is written
 
 
 @dataclass
 class Scan:
-    """Until `number_kinds`, an event's kind counts within its plane, or is -1."""
+    """Until `number_kinds`, an event's kind is its number in `kinds`, or -1."""
 
     events: EventColumns
     bounds: Ints  # of the tracks
-    kinds: list[_xplane.Kinds]  # for each plane
-    pieces: list[tuple[int, slice]]  # a plane, and rows that are its
+    kinds: _xplane.Kinds
     stats: dict[str, tuple[Rows, Ints]] = field(default_factory=dict)
     negative_durations: int = 0
     malformed: int = 0
 
-    def number_kinds(self, numbers: Sequence[Ints]) -> None:
-        """Gives each plane's kinds these numbers, and drops the events that have none."""
-        for plane, rows in self.pieces:
-            self.malformed += _xplane.renumber(self.events.kind[rows], numbers[plane])
+    def number_kinds(self, numbers: Ints) -> None:
+        """Gives the kinds these numbers, and drops the events that have none."""
+        self.malformed = _xplane.renumber(self.events.kind, numbers)
         if self.malformed:
             kept = self.events.kind >= 0
             before = np.append(0, np.cumsum(kept))
             self.events = EventColumns(*(column[kept] for column in self.events))  # type: ignore[arg-type]
             self.bounds = before[self.bounds]
             self.stats = {name: (before[rows], of) for name, (rows, of) in self.stats.items()}
-
-
-class _Task(NamedTuple):
-    plane: int
-    chunk: Chunk
-    base_ps: int
-    rows: slice
 
 
 class _StatColumn:
@@ -82,52 +74,55 @@ def _room(count: int) -> tuple[Rows, Ints]:
 
 def scan_events(
     source: Source,
-    planes: Sequence[Plane],
+    planes: Planes,
     tracks: Sequence[Sequence[Line]],
     base_ps: dict[int, int],
     pool: Executor,
 ) -> Scan:
     """`base_ps` gives the start of a line on our clock, by its `timestamp_ns`."""
-    plane_of = {id(line): number for number, plane in enumerate(planes) for line in plane.lines}
-    tasks, bounds, count = [], [0], 0
+    chunks: list[tuple[int, int, int, int, int]] = []
+    cuts = [0]
     for lines in tracks:
         for line in lines:
             for chunk in line.chunks:
-                rows = slice(count, count := count + chunk.event_count)
-                tasks.append(_Task(plane_of[id(line)], chunk, base_ps[line.timestamp_ns], rows))
-        bounds.append(count)
-    if count > limits.EVENTS_PER_HOST:
+                chunks.append((*chunk, base_ps[line.timestamp_ns], line.plane))
+        cuts.append(len(chunks))
+    firsts = [0, *accumulate(chunk[2] for chunk in chunks)]
+    if (count := firsts[-1]) > limits.EVENTS_PER_HOST:
         raise DamagedError(f"it has {count:,} events; the limit is {limits.EVENTS_PER_HOST:,}")
 
     start, duration, locator = (np.empty(count, np.int64) for _ in range(3))
     events = EventColumns(start, duration, np.empty(count, np.int32), locator)
-    kinds = [_xplane.Kinds(2 * len(plane.fields.numbers)) for plane in planes]
-    scan = Scan(events, np.array(bounds, np.int64), kinds, [(t.plane, t.rows) for t in tasks])
-    uses = [_stat_uses(plane) for plane in planes]
-    windows = Windows(source)
+    bounds = np.array([firsts[cut] for cut in cuts], np.int64)
+    scan = Scan(events, bounds, _xplane.Kinds(planes.entries.bounds))
+    uses, read = _stat_uses(planes), Windows(source).read
+    tables = planes.tables.tolist()
 
-    def run(task: _Task) -> Any:
-        window = windows.read(task.chunk.offset, task.chunk.length)
-        columns: list[Any] = [column[task.rows] for column in events]
-        where = (task.chunk.offset, task.base_ps, task.rows.start)
-        return _xplane.scan(window, *where, uses[task.plane], *columns)
+    def run(task: slice) -> Any:
+        rows = slice(firsts[task.start], firsts[task.stop or -1])
+        own = (
+            (read(at, size), at, n, ps, tables[plane]) for at, size, n, ps, plane in chunks[task]
+        )
+        columns: list[Any] = [column[rows] for column in events]
+        return rows, *_xplane.scan(own, rows.start, uses, *columns)
 
     stats: dict[int, _StatColumn] = {}
-    for task, (tails, ids, found, negative) in zip(tasks, pool.map(run, tasks), strict=True):
-        kinds[task.plane].absorb(tails, ids, events.kind[task.rows])
+    tasks = batches(chunk[1] for chunk in chunks)
+    for task, (rows, tails, ids, found, negative) in zip(tasks, pool.map(run, tasks), strict=True):
+        scan.kinds.absorb(tails, ids, events.kind[rows], [(c[4], c[2]) for c in chunks[task]])
         for column, piece in found.items():
             if column not in stats:
                 stats[column] = _StatColumn(count)
             stats[column].extend(*piece)
         scan.negative_durations += negative
-        source.report_progress(task.chunk.length)
+        source.report_progress(sum(chunk[1] for chunk in chunks[task]))
     scan.stats = {STAT_NAMES[number]: column.finish() for number, column in stats.items()}
     return scan
 
 
-def _stat_uses(plane: Plane) -> _xplane.StatUses:
-    found = plane.stat_names.index_in((*STAT_NAMES, *DESCRIBING_STATS))
-    ids, places = plane.stat_names.ids[found >= 0], found[found >= 0]
-    uses = np.where(places < len(STAT_NAMES), places, _xplane.DESCRIBES)
-    by_id = dict(zip(ids.tolist(), uses.tolist(), strict=True))
-    return _xplane.StatUses(by_id, STAT_NAMES.index("num_occurrences"))
+def _stat_uses(planes: Planes) -> _xplane.StatUses:
+    places = planes.stat_names.index_in((*STAT_NAMES, *DESCRIBING_STATS))
+    rows = np.flatnonzero(places >= 0)
+    uses = np.where(places[rows] < len(STAT_NAMES), places[rows], _xplane.DESCRIBES)
+    bounds, ids = np.searchsorted(rows, planes.stat_bounds), planes.stat_names.ids[rows]
+    return _xplane.StatUses(bounds, ids, uses.astype(np.int8), STAT_NAMES.index("num_occurrences"))

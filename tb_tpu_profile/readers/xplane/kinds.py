@@ -5,23 +5,25 @@ entries are read twice. The first time gives their digests and sizes; the second
 differ straight into their columns.
 """
 
-from collections.abc import Iterator, Sequence
+import functools
+import threading
 from concurrent.futures import Executor
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.model.columns import Ints, Mask, take_or_null, text_buffers
+from tb_tpu_profile.model.columns import Ints, Mask, Rows, take_or_null, text_buffers
 from tb_tpu_profile.model.schemas.recorded import KINDS
-from tb_tpu_profile.model.source import Source
+from tb_tpu_profile.model.source import MemorySource, Source
 from tb_tpu_profile.native import _descriptions as native
 from tb_tpu_profile.native import _grouping, _xplane
 from tb_tpu_profile.readers.texts import as_text
-from tb_tpu_profile.readers.wire import Column, Windows, neighbours
-from tb_tpu_profile.readers.xplane.layout import Plane
-from tb_tpu_profile.readers.xplane.stats import StatNames, Stats, ascending, positions
+from tb_tpu_profile.readers.wire import Column, Windows
+from tb_tpu_profile.readers.xplane.layout import Planes
+from tb_tpu_profile.readers.xplane.stats import StatNames, Stats, ascending
 
 _BY_MEMORY = [f"{m}_{way}_bytes" for m in ("hbm", "cmem", "vmem") for way in ("read", "write")]
 _COLUMN_OF_STAT = {
@@ -30,6 +32,7 @@ _COLUMN_OF_STAT = {
 }
 DESCRIBING_STATS = tuple(_COLUMN_OF_STAT)
 _COLUMNS = np.array([*_COLUMN_OF_STAT.values(), -1], np.int8)
+_REMEMBERED = 1 << 16  # messages, so that one with the same bytes is not decoded again
 _NO_NAMES = StatNames(np.empty(0, np.int64), pa.nulls(0, pa.large_string()))
 
 
@@ -49,123 +52,80 @@ def _type_of(field: pa.Field) -> int:
 _TYPES = bytes(map(_type_of, KINDS))
 
 
-class Entries(NamedTuple):
-    """Where a plane's event metadata lies in the file."""
-
-    ids: Ints  # ascending
-    offsets: Ints
-    lengths: Ints
-
-
 class Described(NamedTuple):
     columns: dict[str, pa.Array]  # of KINDS
     unnamed: Mask
-    numbers: list[Ints]  # for each plane, the row of each kind that the scan found
-    entries: list[Entries]  # for each plane
+    numbers: Ints  # the row of each kind that the scan found
+    entry_ids: Ints
 
 
 class _Messages:
     """The entries, or the tails, of all planes. Row -1 stands for none."""
 
-    def __init__(self, spans: Sequence[tuple[Ints, Ints]]) -> None:
-        self.spans = spans
-        self.bounds = np.cumsum([0, *(len(starts) for starts, _ in spans)])
-        self.facts = np.zeros((3, self.bounds[-1] + 1), np.int64)
-        self.keys, self.present, self.digests = self.facts
-        self.sizes = np.zeros((len(KINDS), self.bounds[-1] + 1), np.int32)
-
-    def room(self, plane: int, rows: slice) -> tuple[Ints, Any]:
-        own = slice(self.bounds[plane], self.bounds[plane + 1])
-        return self.facts[:, own][:, rows], self.sizes[:, own][:, rows]
-
-    def by_plane(self, wanted: Ints) -> Iterator[tuple[int, Ints, Ints, Ints]]:
-        """Each plane, the places in `wanted` of its messages, and their spans, in order."""
-        order = ascending(wanted + 1)
-        cuts = np.searchsorted(wanted[order], self.bounds)
-        for plane in np.flatnonzero(np.diff(cuts)).tolist():
-            places = order[cuts[plane] : cuts[plane + 1]]
-            own = wanted[places] - self.bounds[plane]
-            yield plane, places, self.spans[plane][0][own], self.spans[plane][1][own]
-
-
-class _Describer:
     def __init__(
-        self, source: Source, planes: Sequence[Plane], kinds: Sequence[_xplane.Kinds]
+        self, source: Source, are_entries: bool, tables: Rows, starts: Ints, lengths: Ints
     ) -> None:
-        self._windows = Windows(source)
-        self._decoders = [_decoder(plane.stat_names) for plane in planes]
-        self._tail_data = [each.messages() for each in kinds]
-        self.entries = _Messages([plane.fields.spans(4) for plane in planes])
-        self.tails = _Messages([(starts, lengths) for _, starts, lengths in self._tail_data])
+        self._windows, self._are_entries = Windows(source), are_entries
+        self._tables, self._starts, self._lengths = tables, starts, lengths
+        self._facts = np.zeros((4, len(starts) + 1), np.int64)
+        self.keys, self.present, self.digests, self.twins = self._facts
+        self.twins[-1] = -1
+        self.sizes = np.zeros((len(KINDS), len(starts) + 1), np.int32)
 
-    def measure(self, pool: Executor) -> None:
-        def of_entries(plane: int, rows: slice) -> None:
-            found = self._windows.read_spans(*(each[rows] for each in self.entries.spans[plane]))
-            self._decoders[plane].measure(*found, True, *self.entries.room(plane, rows))
+    def _read(self, rows: slice | Ints) -> tuple[Any, Ints, Ints, Any, bool]:
+        found = self._windows.read_spans(self._starts[rows], self._lengths[rows])
+        return *found, self._tables[rows], self._are_entries
 
-        spans = enumerate(self.entries.spans)
-        tasks = [(plane, rows) for plane, (starts, _) in spans for rows in neighbours(starts)]
-        done = pool.map(lambda task: of_entries(*task), tasks)
-        for plane, tails in enumerate(self._tail_data):
-            self._decoders[plane].measure(*tails, False, *self.tails.room(plane, slice(None)))
-        list(done)
+    def measure(self, decoder: native.Decoder, pool: Executor) -> None:
+        memory_shape = min(len(self.keys), _REMEMBERED), 2
+        of_thread = functools.cache(lambda _: np.zeros(memory_shape, np.uint64))
 
-    def columns(self, entry: Ints, tail: Ints, pool: Executor) -> dict[str, pa.Array]:
-        """For these pairs, the columns that any of them has."""
-        out, own = native.Columns(len(entry)), self.tails.present[tail]
-        present = int(np.bitwise_or.reduce(self.entries.present[entry] | own, initial=1))
-        first_memory = KINDS.get_field_index(_BY_MEMORY[0])
-        buffers: dict[int, tuple[Any, ...]] = {}
-        for column, type_ in enumerate(_TYPES):
-            if not present >> (first_memory if type_ == native.ACCESSES else column) & 1:
-                continue
-            if type_ in (native.TEXT, native.BINARY):
-                sizes = self.tails.sizes[column][tail], self.entries.sizes[column][entry]
-                buffers[column] = out.add_texts(column, np.where(own >> column & 1, *sizes))
-            else:
-                buffers[column] = out.add_numbers(column)
+        def run(rows: slice) -> None:
+            out = rows.start, self._facts, self.sizes, of_thread(threading.get_ident())
+            decoder.measure(*self._read(rows), *out)
 
-        def of_entries(plane: int, rows: Ints, starts: Ints, lengths: Ints) -> Any:
-            found = self._windows.read_spans(starts, lengths)
-            return self._decoders[plane].fill(*found, True, rows, out)
+        list(pool.map(run, self._windows.neighbours(self._starts)))
 
-        tasks = [
-            (plane, rows[near], starts[near], lengths[near])
-            for plane, rows, starts, lengths in self.entries.by_plane(entry)
-            for near in neighbours(starts)
-        ]
-        filled = list(pool.map(lambda task: of_entries(*task), tasks))
-        filled += [
-            self._decoders[plane].fill(self._tail_data[plane][0], starts, lengths, False, rows, out)
-            for plane, rows, starts, lengths in self.tails.by_plane(np.where(own, tail, -1))
-        ]
-        return _as_arrays(buffers, filled)
+    def fill(
+        self, decoder: native.Decoder, wanted: Ints, out: native.Columns, pool: Executor
+    ) -> list[tuple[int, bytes, bytes]]:
+        """Row `i` of the columns gets message `wanted[i]`."""
+        places = ascending(wanted + 1)[np.count_nonzero(wanted < 0) :]
+        rows = wanted[places]
+
+        def run(near: slice) -> tuple[int, bytes, bytes]:
+            return decoder.fill(*self._read(rows[near]), places[near], out)
+
+        return list(pool.map(run, self._windows.neighbours(self._starts[rows])))
 
 
 def describe_kinds(
-    source: Source, planes: Sequence[Plane], kinds: Sequence[_xplane.Kinds], pool: Executor
+    source: Source, planes: Planes, kinds: _xplane.Kinds, pool: Executor
 ) -> Described:
-    describer = _Describer(source, planes, kinds)
-    describer.measure(pool)
-    entries, tails = describer.entries, describer.tails
-    located, found = [], [np.empty((3, 0), np.int64)]
-    for plane, (ids, tail) in enumerate(each.listed() for each in kinds):
-        keys, _, digests = entries.room(plane, slice(None))[0]
-        order = ascending(keys)
-        _keep_apart(digests, entries.bounds[plane])
-        located.append(Entries(keys[order], *(each[order] for each in entries.spans[plane])))
-        entry = np.append(order + entries.bounds[plane], -1)[positions(located[-1].ids, ids)]
-        found.append(np.stack([ids, entry, tail + tails.bounds[plane]]))
-    ids, entry, tail = np.concatenate(found, axis=1)
+    names, spans = planes.stat_names, planes.entries
+    data, offsets = text_buffers(names.names)
+    of_names = _COLUMNS[names.index_in(DESCRIBING_STATS)]
+    decoder = native.Decoder(_TYPES, planes.stat_bounds, names.ids, of_names, offsets, data)
+    tail_data, tail_tables, starts, lengths = kinds.messages()
+    entries = _Messages(source, True, planes.tables[spans.planes], spans.starts, spans.lengths)
+    tails = _Messages(MemorySource(tail_data), False, tail_tables, starts, lengths)
+    entries.measure(decoder, pool)
+    tails.measure(decoder, pool)
+    for first_row, end in pairwise(spans.bounds.tolist()):
+        _keep_apart(entries.digests[first_row:end], first_row)
 
+    ids, entry, tail = kinds.listed(entries.keys[:-1])
     digests = np.where(entry < 0, ids, entries.digests[entry]) * 3 + tails.digests[tail]
     numbers, first = _grouping.number_words(digests)
-    columns, unnamed = describer.columns(entry[first], tail[first], pool), entry[first] < 0
+    ids, entry, tail = ids[first], entries.twins[entry[first]], tails.twins[tail[first]]
+    out, buffers = _room(entries, tails, entry, tail)
+    filled = entries.fill(decoder, entry, out, pool)
+    filled += tails.fill(decoder, np.where(tails.present[tail], tail, -1), out, pool)
+    columns, unnamed = _as_arrays(buffers, filled), entry < 0
     if unnamed.any():
-        stand_ins = pc.binary_join_element_wise("unnamed", pa.array(ids[first]).cast("string"), " ")
+        stand_ins = pc.binary_join_element_wise("unnamed", pa.array(ids).cast("string"), " ")
         columns["name"] = pc.coalesce(columns["name"], stand_ins.cast(pa.large_string()))
-    by_plane = np.split(numbers, np.cumsum([len(each) for each in kinds], dtype=np.int64))
-    return Described(columns, unnamed, by_plane[:-1], located)
+    return Described(columns, unnamed, numbers, entries.keys[:-1].copy())
 
 
 def _keep_apart(digests: Ints, first_row: int) -> None:
@@ -177,10 +137,23 @@ def _keep_apart(digests: Ints, first_row: int) -> None:
         digests[rows] += first_row + rows + 1
 
 
-def _decoder(names: StatNames) -> native.Decoder:
-    columns = _COLUMNS[names.index_in(DESCRIBING_STATS)]
-    data, offsets = text_buffers(names.names)
-    return native.Decoder(_TYPES, names.ids, columns, offsets, data)
+def _room(
+    entries: _Messages, tails: _Messages, entry: Ints, tail: Ints
+) -> tuple[native.Columns, dict[int, tuple[Any, ...]]]:
+    """For these pairs, the columns that any of them has."""
+    out, own = native.Columns(len(entry)), tails.present[tail]
+    present = int(np.bitwise_or.reduce(entries.present[entry] | own, initial=1))
+    first_memory = KINDS.get_field_index(_BY_MEMORY[0])
+    buffers: dict[int, tuple[Any, ...]] = {}
+    for column, type_ in enumerate(_TYPES):
+        if not present >> (first_memory if type_ == native.ACCESSES else column) & 1:
+            continue
+        if type_ in (native.TEXT, native.BINARY):
+            sizes = tails.sizes[column][tail], entries.sizes[column][entry]
+            buffers[column] = out.add_texts(column, np.where(own >> column & 1, *sizes))
+        else:
+            buffers[column] = out.add_numbers(column)
+    return out, buffers
 
 
 def _as_arrays(

@@ -1,102 +1,167 @@
-"""Finding the planes and lines of a file, and cutting the lines into chunks to scan."""
+"""Finding the planes and lines of a file, and cutting the lines into chunks to scan.
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+A continuous profile has thousands of small planes, so what they hold is listed for all at once.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from itertools import chain, pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import numpy.typing as npt
 
 from tb_tpu_profile.model import limits
+from tb_tpu_profile.model.columns import Ints, ranges
 from tb_tpu_profile.model.errors import DamagedError
 from tb_tpu_profile.model.source import Source
 from tb_tpu_profile.model.text import encodable
-from tb_tpu_profile.native import _wire, _xplane
+from tb_tpu_profile.native import _descriptions, _grouping, _wire, _xplane
 from tb_tpu_profile.readers.wire import Fields, Windows, list_fields, read_spans
-from tb_tpu_profile.readers.xplane.stats import StatNames, Stats
+from tb_tpu_profile.readers.xplane.stats import StatNames, Stats, ascending
 
+T = TypeVar("T")
 CHUNK_BYTES = 2 << 20
-_ID, _NAME, _TIMESTAMP, _DISPLAY_NAME = 1, 2, 3, 11  # of an XLine
+_NAME, _LINES, _ENTRIES, _STAT_NAMES, _STATS = range(2, 7)  # of an XPlane
 
 
-class Chunk(NamedTuple):
-    offset: int
-    length: int
-    event_count: int
+class Line(NamedTuple):
+    plane: int
+    id: int
+    timestamp_ns: int
+    name: bytes
+    chunks: list[tuple[int, int, int]]  # the offset, length and event count of each that has any
+    whole: bool
 
 
-@dataclass
-class Line:
-    chunks: list[Chunk] = field(default_factory=list)
-    id: int = 0
-    name: str = ""
-    timestamp_ns: int = 0
-    whole: bool = True
+class Spans(NamedTuple):
+    """Where the messages of one field lie, plane after plane."""
 
-    @property
-    def event_count(self) -> int:
-        return sum(chunk.event_count for chunk in self.chunks)
+    bounds: Ints
+    planes: npt.NDArray[np.int32]
+    starts: Ints
+    lengths: Ints
+
+    def pairs(self) -> list[tuple[int, int]]:
+        return list(zip(self.starts.tolist(), self.lengths.tolist(), strict=True))
 
 
-@dataclass
-class Plane:
+class Plane(NamedTuple):
     name: str
-    offset: int
     fields: Fields
     stat_names: StatNames
-    lines: list[Line] = field(default_factory=list)
 
-    @property
-    def whole(self) -> bool:
-        is_broken = self.fields.malformed or self.fields.cut
-        return not is_broken and all(line.whole for line in self.lines)
+
+class Planes:
+    def __init__(self, source: Source, offsets: Sequence[int], fields: list[Fields]) -> None:
+        self.offsets, self.fields = offsets, fields
+        bounds = np.cumsum([0, *(len(each.numbers) for each in fields)])
+        found = [each[:3] for each in fields] or [(bounds[:0],) * 3]
+        numbers, values, sizes = (np.concatenate(column) for column in zip(*found, strict=True))
+        numbers[sizes < 0] = 0
+        cut = bounds[1:][[each.cut for each in fields]] - 1
+        numbers[cut[numbers[cut] != _LINES]] = 0
+
+        def spans(number: int) -> Spans:
+            rows = np.flatnonzero(numbers == number)
+            own = np.searchsorted(rows, bounds)
+            planes = np.repeat(np.arange(len(fields), dtype=np.int32), np.diff(own))
+            return Spans(own, planes, values[rows], sizes[rows])
+
+        self.lines = spans(_LINES)
+        for plane in np.flatnonzero(np.diff(self.lines.bounds) == 0).tolist():
+            own = numbers[bounds[plane] : bounds[plane + 1]]
+            own[own == _ENTRIES] = 0  # no event needs them, and they may be whole HLO modules
+        self.entries = spans(_ENTRIES)
+        self.stat_counts = np.diff(spans(_STATS).bounds).tolist()
+        named = spans(_NAME)
+        last = dict(zip(named.planes.tolist(), named.pairs(), strict=True))
+        self.names = [encodable(source.read(*last.get(n, (0, 0)))) for n in range(len(fields))]
+        self._read_stat_names(source, spans(_STAT_NAMES))
+
+    def _read_stat_names(self, source: Source, spans: Spans) -> None:
+        """Planes that name their stats alike, as cores and records tend to, share a table."""
+        windows, digests = Windows(source), np.zeros(len(self.fields), np.uint64)
+        for rows in windows.neighbours(spans.starts) if len(digests) > 1 else ():
+            found = windows.read_spans(spans.starts[rows], spans.lengths[rows])
+            _descriptions.digest_tables(
+                found.data, found.values, found.sizes, spans.planes[rows], digests
+            )
+        tables, firsts = _grouping.number_words(digests.view(np.int64))
+        self.tables = tables.astype(np.int32)
+        counts = np.diff(spans.bounds)[firsts]
+        self.stat_bounds = np.append(0, np.cumsum(counts))
+        own = ranges(spans.bounds[firsts], counts)
+        keys, metadata = read_spans(source, spans.starts[own], spans.lengths[own]).pick(1, 2)
+        order = ascending(ids := keys.integers, spans.planes[own])
+        self.stat_names = StatNames(ids[order], metadata.pick(2)[0].take(order).text())
+
+    def plane(self, number: int) -> Plane:
+        own = slice(*self.stat_bounds[self.tables[number] :][:2].tolist())
+        names = StatNames(self.stat_names.ids[own], self.stat_names.names[own])
+        return Plane(self.names[number], self.fields[number], names)
+
+
+def batches(sizes: Iterable[int]) -> list[slice]:
+    """Stretches of small things that are worth one task together."""
+    cuts, total = [0], 0
+    for place, size in enumerate(sizes):
+        if total and total + size > CHUNK_BYTES:
+            cuts.append(place)
+            total = 0
+        total += size
+    return [slice(*rows) for rows in pairwise([*cuts, None])]
+
+
+def _map_spans(work: Callable[..., T], spans: Sequence[tuple[int, ...]], pool: Executor) -> list[T]:
+    """`work(*span)` for spans that open with an offset and a length."""
+    tasks = [spans[rows] for rows in batches(span[1] for span in spans)]
+    done: Iterator[list[T]] = pool.map(lambda own: [work(*span) for span in own], tasks)
+    return list(chain.from_iterable(done))
 
 
 def read_strings(source: Source, fields: Fields, number: int) -> list[str]:
     return read_spans(source, *fields.spans(number)).text().to_pylist()
 
 
+def read_planes(source: Source, spans: list[tuple[int, int]], pool: Executor) -> Planes:
+    fields = _map_spans(Windows(source).list_fields, spans, pool)
+    return Planes(source, [offset for offset, _ in spans], fields)
+
+
 def read_plane(source: Source, offset: int, length: int) -> Plane:
-    """All of a plane but its lines, event metadata and stats."""
-    fields = list_fields(source, offset, length)
-    starts, sizes = (column[-1:].tolist() for column in fields.spans(2))
-    name = "".join(map(encodable, map(source.read, starts, sizes)))
-    return Plane(name, offset, fields, StatNames.decode(read_spans(source, *fields.spans(5))))
+    return Planes(source, [offset], [list_fields(source, offset, length)]).plane(0)
 
 
 def read_stats(source: Source, plane: Plane) -> Stats:
-    stats = read_spans(source, *plane.fields.spans(6))
+    stats = read_spans(source, *plane.fields.spans(_STATS))
     return Stats.decode(np.zeros(len(stats.values), np.int64), stats)
 
 
-def survey_line(windows: Windows, offset: int, length: int) -> Line:
+def survey_lines(source: Source, lines: Spans, pool: Executor) -> list[Line]:
     """Counts the events, so that chunks can then be scanned in parallel into their final rows."""
-    line = Line()
-    header = bytearray()
-    end = offset + length
-    size = CHUNK_BYTES
-    while offset < end:
-        window = windows.read(offset, min(size, end - offset))
-        used, count, others = _xplane.survey(window)
-        if used:
-            line.chunks.append(Chunk(offset, used, count))
-            header += others
-            offset += used
-            size = CHUNK_BYTES
-            continue
-        needed = _wire.walk(window[:32])[1]
-        if not size < needed <= end - offset:
-            line.whole = False
-            break
-        if needed >= limits.RECORD_BYTES:
-            raise DamagedError(f"one event is over the limit of {limits.RECORD_BYTES >> 20} MiB")
-        size = needed
-    _read_header(line, bytes(header))
-    return line
+    read = Windows(source).read
 
+    def survey(offset: int, length: int, plane: int) -> Line:
+        chunks, header, end, size = [], [], offset + length, CHUNK_BYTES
+        while offset < end:
+            window = read(offset, min(size, end - offset))
+            used, count, others = _xplane.survey(window)
+            if used:
+                if count:
+                    chunks.append((offset, used, count))
+                header.append(others)
+                offset, size = offset + used, CHUNK_BYTES
+                continue
+            needed = _wire.walk(window[:32])[1]
+            if not size < needed <= end - offset:
+                break
+            if needed >= limits.RECORD_BYTES:
+                most = limits.RECORD_BYTES >> 20
+                raise DamagedError(f"one event is over the limit of {most} MiB")
+            size = needed
+        id, timestamp_ns, name = _xplane.line_header(b"".join(header))
+        return Line(plane, id, timestamp_ns, name[: limits.NAME_BYTES], chunks, offset == end)
 
-def _read_header(line: Line, header: bytes) -> None:
-    found = {number: (value, size) for number, value, size in _wire.walk(header)[0].T.tolist()}
-    numbers = {number: value for number, (value, size) in found.items() if size < 0}
-    line.id, line.timestamp_ns = numbers.get(_ID, 0), numbers.get(_TIMESTAMP, 0)
-    labels = (found.get(number, (0, 0)) for number in (_DISPLAY_NAME, _NAME))
-    start, size = next((label for label in labels if label[1] > 0), (0, 0))
-    line.name = encodable(header[start : start + min(size, limits.NAME_BYTES)])
+    columns = (column.tolist() for column in (lines.starts, lines.lengths, lines.planes))
+    return _map_spans(survey, list(zip(*columns, strict=True)), pool)

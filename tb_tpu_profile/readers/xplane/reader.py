@@ -11,8 +11,9 @@ from tb_tpu_profile.model import limits
 from tb_tpu_profile.model.contents import Contents, Notice
 from tb_tpu_profile.model.errors import DamagedError
 from tb_tpu_profile.model.source import Source
+from tb_tpu_profile.model.text import encodable
 from tb_tpu_profile.readers.assembly import TrackName, assemble_grouped
-from tb_tpu_profile.readers.wire import Windows, list_fields
+from tb_tpu_profile.readers.wire import list_fields
 from tb_tpu_profile.readers.xplane import layout
 from tb_tpu_profile.readers.xplane.arguments import arguments, lookup_tables
 from tb_tpu_profile.readers.xplane.counters import add_counters
@@ -88,21 +89,23 @@ def read_space(source: Source, is_series: bool = False) -> Contents:
     spans, repeats = list(space.spans_with_cut(1)), limits.SERIES_REPEATS if is_series else 1
     _check_count(len(spans), limits.PLANES_PER_HOST * repeats, "planes")
     with threads_for(source.size) as pool:
-        planes = list(pool.map(lambda span: layout.read_plane(source, *span), spans))
-        _survey(source, planes, pool, limits.TRACKS_PER_HOST * repeats)
-        incomplete = [
-            plane.name for plane in planes if not plane.whole or (space.cut and plane is planes[-1])
-        ]
-        contents = _read_planes(source, planes, pool, is_series)
+        planes = layout.read_planes(source, spans, pool)
+        _check_count(len(planes.lines.starts), limits.TRACKS_PER_HOST * repeats, "tracks")
+        lines = layout.survey_lines(source, planes.lines, pool)
+        contents = _read_planes(source, planes, lines, pool, is_series)
 
+    broken = {n for n, fields in enumerate(planes.fields) if fields.cut or fields.malformed}
+    broken |= {line.plane for line in lines if not line.whole}
+    broken |= {len(spans) - 1} if space.cut and spans else set()
+    incomplete = [planes.names[number] for number in sorted(broken)]
     contents.facts.incomplete = incomplete
     if space.cut or space.malformed or incomplete:
         contents.notices.insert(
             0, _damage(contents, space.cut and looks_like(source.read(0, 4096)))
         )
-    elif not any(plane.name for plane in planes) and not contents.facts.event_count:
+    elif not any(planes.names) and not contents.facts.event_count:
         raise DamagedError("it holds no planes, so it is not a profile")
-    has_repeats = len({plane.name for plane in planes}) < len(planes)
+    has_repeats = len(set(planes.names)) < len(spans)
     if has_repeats and not is_series and (hosts := hosts_in(source)):
         message = f"The file holds {len(hosts)} hosts, shown as one. Open it alone to part them."
         contents.notices.append(Notice("several-hosts", message))
@@ -132,59 +135,43 @@ def _check_count(count: int, limit: int, what: str) -> None:
         raise DamagedError(f"it has {count:,} {what}; the limit is {limit:,}")
 
 
-def _survey(source: Source, planes: list[layout.Plane], pool: Executor, most_lines: int) -> None:
-    spans = [(plane, span) for plane in planes for span in plane.fields.spans_with_cut(3)]
-    _check_count(len(spans), most_lines, "tracks")
-    windows = Windows(source)
-    lines = pool.map(lambda item: layout.survey_line(windows, *item[1]), spans)
-    for (plane, _), line in zip(spans, lines, strict=True):
-        plane.lines.append(line)
-
-
 def _tracks(
-    planes: list[layout.Plane], is_series: bool
+    names: list[str], lines: list[layout.Line], is_series: bool
 ) -> list[tuple[TrackName, list[layout.Line]]]:
     """The lines of each track that has events."""
     processes: dict[tuple[str, int], dict[int, list[layout.Line]]] = {}
-    for number, plane in enumerate(planes):
-        own = processes.setdefault((plane.name, 0 if is_series else number), {})
-        for place, line in enumerate(plane.lines):
-            own.setdefault(line.id if is_series else place, []).append(line)
+    owners = [processes.setdefault((n, 0 if is_series else i), {}) for i, n in enumerate(names)]
+    for place, line in enumerate(lines):
+        owners[line.plane].setdefault(line.id if is_series else place, []).append(line)
     tracks: list[tuple[TrackName, list[layout.Line]]] = []
     for (process, _), own in processes.items():
         number = tracks[-1][0].process_id + 1 if tracks else 0
-        for lines in own.values():
-            name = next((line.name for line in lines if line.name), f"Thread {lines[0].id}")
-            if busy := [line for line in lines if line.event_count]:
-                tracks.append((TrackName(process, name, number, lines[0].id), busy))
+        for parts in own.values():
+            if busy := [line for line in parts if line.chunks]:
+                given = next((line.name for line in parts if line.name), None)
+                name = encodable(given) if given else f"Thread {parts[0].id}"
+                tracks.append((TrackName(process, name, number, parts[0].id), busy))
     return tracks
 
 
-def _stat_count(plane: layout.Plane) -> int:
-    return len(plane.fields.spans(6)[0])
-
-
 def _read_planes(
-    source: Source, planes: list[layout.Plane], pool: Executor, is_series: bool
+    source: Source, planes: layout.Planes, lines: list[layout.Line], pool: Executor, is_series: bool
 ) -> Contents:
-    tracks = _tracks(planes, is_series)
-    stating: dict[str, layout.Plane] = {}  # each record of a series repeats a plane's stats
-    for plane in planes:
-        plane.lines = [line for line in plane.lines if line.event_count]
-        earlier = stating.get(plane.name)
-        if not is_series or earlier is None or _stat_count(plane) >= _stat_count(earlier):
-            stating[plane.name] = plane
-    properties = {name: plane_properties(source, plane) for name, plane in stating.items()}
-    busy = [plane for plane in planes if plane.lines]
-    timestamps = (line.timestamp_ns for plane in busy for line in plane.lines)
+    tracks = _tracks(planes.names, lines, is_series)
+    stating: dict[str, int] = {}  # each record of a series repeats a plane's stats
+    for number, (name, count) in enumerate(zip(planes.names, planes.stat_counts, strict=True)):
+        if not is_series or count >= planes.stat_counts[stating.get(name, number)]:
+            stating[name] = number
+    properties = {name: plane_properties(source, planes.plane(n)) for name, n in stating.items()}
+    timestamps = (line.timestamp_ns for line in lines if line.chunks)
     clock = Clock(timestamps, properties.get("Task Environment", {}))
-    scan = scan_events(source, busy, [lines for _, lines in tracks], clock.base_ps, pool)
-    kinds = describe_kinds(source, busy, scan.kinds, pool)
+    scan = scan_events(source, planes, [parts for _, parts in tracks], clock.base_ps, pool)
+    kinds = describe_kinds(source, planes, scan.kinds, pool)
     scan.number_kinds(kinds.numbers)
     contents = assemble_grouped(
         [name for name, _ in tracks], scan.bounds, scan.events, kinds.columns, scan.stats
     )
-    contents.tables |= lookup_tables(busy, kinds.entries)
+    contents.tables |= lookup_tables(planes, kinds.entry_ids)
     contents.tables["hlo"] = locate_modules(source, planes, pool)
     add_counters(source, contents)
 

@@ -23,11 +23,14 @@ _DELIMITED = 1 << STRING | 1 << BYTES
 _LONGEST_HEX = 4096
 
 
-def ascending(ids: Ints) -> Ints:
-    """A stable argsort. A map's keys come shuffled, and plain numbers sort much faster."""
-    if len(ids) and 0 <= ids.min() <= ids.max() < 1 << 31:
-        return np.sort(ids << 32 | np.arange(len(ids))) & 0xFFFFFFFF
-    return np.argsort(ids, kind="stable")
+def ascending(ids: Ints, planes: Rows | None = None) -> Ints:
+    """A stable argsort, within ascending planes. A map's keys come shuffled, and plain numbers
+    sort much faster."""
+    room = int(ids.max()) + 1 if len(ids) and ids.min() >= 0 else 1 << 31
+    if room * (1 if planes is None else int(planes.max(initial=0)) + 1) < 1 << 31:
+        keys = ids if planes is None else ids + planes * room
+        return np.sort(keys << 32 | np.arange(len(ids))) & 0xFFFFFFFF
+    return np.lexsort([ids] if planes is None else [ids, planes])
 
 
 def positions(sorted_ids: Ints, ids: Ints) -> Ints:
@@ -51,14 +54,8 @@ def _lookup(names: tuple[str, ...]) -> _xplane.Keys:
 class StatNames(NamedTuple):
     """A plane's stat metadata. Besides naming stats, it holds the strings that they refer to."""
 
-    ids: Ints  # ascending
+    ids: Ints  # ascending, within each table if they are those of several
     names: pa.Array
-
-    @classmethod
-    def decode(cls, map_entries: Column) -> "StatNames":
-        keys, metadata = map_entries.pick(1, 2)
-        order = ascending(keys.integers)
-        return cls(keys.integers[order], metadata.take(order).pick(2)[0].text())
 
     def of(self, ids: Ints) -> pa.Array:
         return take_or_null(self.names, positions(self.ids, ids))
