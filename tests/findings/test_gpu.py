@@ -310,3 +310,18 @@ def test_unnamed_host_code_below_a_warning_is_said_with_how_to_name_it(tmp_path)
     path = on_cpu(tmp_path, lambda job, step: eager_training(job, after_us=20_000))
     overview = tb_tpu_profile.open_run(path).view("overview")
     assert overview["verdict_level"] == "unknown" and "record_function" in overview["verdict"]
+
+
+@pytest.mark.parametrize("steps", [1, 4])
+def test_work_that_was_queued_before_the_capture_is_no_idleness(tmp_path, steps):
+    job = GpuJob()
+    for step in job.steps(steps):
+        if not step:
+            job.op("copy_indices", 4)
+            job.events[-2]["tid"] = 8  # a stream with no backlog
+            job.gpu_free += 400_000
+        job.model()
+        job.wait()
+    overview = overview_of(job, tmp_path)
+    assert not overview["findings"] and overview["step_count"] == steps
+    assert overview["step_time_ps"] == pytest.approx(6270 * US, rel=0.02)

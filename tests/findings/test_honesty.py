@@ -345,8 +345,14 @@ def calls_then(tmp_path, calls, stop_ps):
     return overview_of(space, tmp_path)
 
 
-def test_a_trace_around_one_call_says_how_long_it_ran(tmp_path):
+def test_a_trace_around_one_call_has_that_call_as_its_step(tmp_path):
     overview = calls_then(tmp_path, 1, 7 * MS)
+    assert overview["step_time_ps"] == 5 * MS and not overview["findings"]
+
+
+@pytest.mark.parametrize(("calls", "stop_ps"), [(0, 7 * MS), (1, 3 * MS)])
+def test_one_run_that_may_be_cut_off_is_no_step(tmp_path, calls, stop_ps):
+    overview = calls_then(tmp_path, calls, stop_ps)
     assert overview["step_time_ps"] is None and "one run of `jit_step`, 5 ms" in overview["verdict"]
 
 

@@ -37,6 +37,7 @@ FAULTS = {
         ["train_step", "twice"],
     ),
     "one recompile": ({"recompiles": {5: 90 * MS}}, "recompilation", ["train_step", "step 105"]),
+    "early recompile": ({"recompiles": {1: 90 * MS}}, "recompilation", ["train_step", "step 101"]),
     "checkpoint": ({"pauses": {4: ("save_state", 90 * MS)}}, "step-outlier", ["save_state", "104"]),
     "slow launches": ({"dispatch_ps": 20 * MS}, "dispatch-bound", ["train_step"]),
     "reads": ({"sync": True, "dispatch_ps": 4 * MS}, "host-sync", ["once a step"]),
@@ -73,7 +74,7 @@ HEALTHY = {
     "loader hidden by running ahead": {"load_ps": 5 * MS},
     "two programs and loops": {"split_update": True, "loop": True},
     "cut off": {"cut_off": True, "skew_ps": 900 * US},
-    "compiles while warming up": {"recompiles": {0: 90 * MS, 1: 90 * MS}},
+    "compiles while warming up": {"recompiles": {0: 90 * MS}},
     "slow to stop": {"stop_ps": 900 * MS},
     "pod": {"hosts": 4, "sparse_cores": 1, "jitter": 0.03},
 }
@@ -138,3 +139,9 @@ def test_a_slow_step_links_to_its_own_time(tmp_path):
     link = run.view("overview")["findings"][0]["link"]
     (pause,) = run.sql("SELECT * FROM events WHERE name = 'save_state'").to_pylist()
     assert link["start_ps"] < pause["start_ps"] < link["end_ps"] < pause["start_ps"] + 92 * MS
+
+
+def test_a_second_compilation_in_warm_up_is_told_without_a_warning(tmp_path):
+    folder = Training(recompiles={0: 90 * MS, 1: 90 * MS}).save(tmp_path)
+    (finding,) = tb_tpu_profile.open_run(folder).view("overview")["findings"]
+    assert finding["severity"] == "info" and "a second time" in finding["summary"]

@@ -14,6 +14,7 @@ from tb_tpu_profile.model.grouping import floats, ratio
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.units import format_share
 from tb_tpu_profile.tables import thresholds
+from tb_tpu_profile.tables.hardware import hardware_of
 from tb_tpu_profile.tables.ops.efficiency import rated_ops, utilization
 from tb_tpu_profile.tables.ops.peaks import peaks
 from tb_tpu_profile.tables.ops.physics import running_ps
@@ -108,11 +109,10 @@ def _remedy(profile: Profile, op: dict[str, Any]) -> str:
     limits = peaks(profile)
     if op["bound"] != "compute":
         return _MEMORY
-    side = limits.matrix_unit
-    sizes = (
-        f"dimensions that are multiples of {side}, the side of this chip's matrix unit"
-        if side
-        else "dimensions that are multiples of 128"
-    )
+    sizes = "wider layers"
+    if side := limits.matrix_unit:
+        sizes = f"dimensions that are multiples of {side}, the side of this chip's matrix unit"
+    elif hardware_of(profile) != "CPU":
+        sizes = "dimensions that are multiples of 128"
     narrower = f" {narrowing(profile)}" if op["dtype"] == "f32" and limits.half else ""
     return f"Give it larger operands: a larger batch, and {sizes}.{narrower}"

@@ -56,8 +56,27 @@ def _from_trace(profile: Profile) -> Outcome:
         rows = host.table(compiles).to_pylist()
     if rows:
         return [_finding(profile, host, rows)]
+    for host, table in traced:
+        if twice := [row for row in table.to_pylist() if row["again"] and row["of_the_step"]]:
+            return [_while_warming_up(profile, host, twice[0])]
     return (
         Passed("No function is compiled again after warm-up.") if step_time(profile) else NO_STEPS
+    )
+
+
+def _while_warming_up(profile: Profile, host: Host, row: dict[str, Any]) -> Finding:
+    start, duration = row["start_ps"], row["duration_ps"]
+    return Finding(
+        RULE,
+        "info",
+        row["function"],
+        f"`{row['function']}` is compiled a second time outside the steps that count"
+        f"{on_host(profile, host)}, which takes {format_time(duration)}.",
+        "If that is its second call, the state that it returns may differ from the first in type or"
+        f" sharding. {advice(profile, Advice.STABLE_SHAPES)}",
+        None,
+        [Evidence("The second compilation", duration)],
+        timeline_link(profile, host, start, start + duration),
     )
 
 
@@ -72,13 +91,15 @@ def _finding(profile: Profile, host: Host, rows: Rows) -> Finding:
     share = lost / steps.mean_ps if steps and lost else 0.0
     severity = thresholds.severity_of(share)
     # Outside any step, the same small function is often compiled for each shape of a set-up.
-    if steps and (len(own) > 1 or share >= thresholds.RECOMPILE_WARNING_SHARE):
+    # A first step that waits for one is left out of the statistics, and yet the time was lost.
+    left_out = steps and not lost and own[0]["of_the_step"] and total > steps.median_ps
+    if steps and (len(own) > 1 or left_out or share >= thresholds.RECOMPILE_WARNING_SHARE):
         severity = "warning" if severity == "info" else severity
     when = f" in {counted(steps.count, 'step')}" if steps else ""
     if len(own) == 1 and own[0]["step"] is not None:
         when = f" after warm-up, at step {own[0]['step']}"
     others = [f"`{name}`" for name in by_function if name and name != function]
-    cost = f"{format_share(round(share, 2) or share)} of step time" if steps else format_time(total)
+    cost = f"{format_share(round(share, 2) or share)} of step time" if lost else format_time(total)
     longest = max(own, key=lambda row: row["duration_ps"])
     start = longest["start_ps"]
     return Finding(
@@ -88,7 +109,7 @@ def _finding(profile: Profile, host: Host, rows: Rows) -> Finding:
         f"{f'`{function}`' if function else 'A program'} is recompiled {times(len(own))}{when}"
         f"{on_host(profile, host)}, and compiling takes {cost}.",
         advice(profile, Advice.STABLE_SHAPES),
-        lost,
+        total // steps.count if steps and left_out else lost,
         [
             Evidence("Compilations", len(rows), "count"),
             Evidence("Compiling, in all", total),

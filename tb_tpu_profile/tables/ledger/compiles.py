@@ -13,6 +13,7 @@ from tb_tpu_profile.model.columns import Ints, Mask, make_table, no_rows
 from tb_tpu_profile.model.intervals import Intervals, covered, union, without
 from tb_tpu_profile.model.profile import Host, remembered, summary
 from tb_tpu_profile.tables.ledger.thread import MainThread, main_thread
+from tb_tpu_profile.tables.programs.runs import program_runs
 from tb_tpu_profile.tables.stepping.device_steps import stepping
 
 COMPILES = pa.schema(
@@ -23,6 +24,7 @@ COMPILES = pa.schema(
         ("step", pa.int64()),
         ("again", pa.bool_()),  # the function had been called or compiled before
         ("after_warm_up", pa.bool_()),  # null without steps
+        ("of_the_step", pa.bool_()),  # it is the program that takes most time
     ]
 )
 _SAME_COMPILE_PS = 5_000_000_000  # tracing, lowering and compiling follow each other this closely
@@ -32,6 +34,7 @@ class Compiles(Struct, frozen=True):
     spans: Intervals
     functions: list[str | None]
     again: Mask
+    was_warm: Mask  # an earlier call of the function had needed no compiling
 
     @property
     def of_recompiled(self) -> Intervals:
@@ -44,7 +47,7 @@ class Compiles(Struct, frozen=True):
 def compiles_of(host: Host) -> Compiles:
     compiling = labels_of(host).time_in(Sign.COMPILE)
     if not len(compiling.start):
-        return Compiles(compiling, [], np.empty(0, bool))
+        return Compiles(compiling, [], np.empty(0, bool), np.empty(0, bool))
     thread = main_thread(host)
     calls = _outermost_calls(thread)
     slow = np.flatnonzero(covered(compiling, thread.spans.only(calls)) > 0)
@@ -60,6 +63,10 @@ def compiles_of(host: Host) -> Compiles:
         first_calls.setdefault(function_of[at], call)
     functions: list[str | None] = [function_of[at] for at in thread.name[calls[slow]].tolist()]
     again = ~np.isin(slow, list(first_calls.values()))
+    quick = np.setdiff1d(np.arange(len(calls)), slow)
+    first_quick = np.full(len(called), len(calls))
+    np.minimum.at(first_quick, np.searchsorted(called, thread.name[calls[quick]]), quick)
+    was_warm = first_quick[np.searchsorted(called, thread.name[calls[slow]])] < slow
 
     rest = without(compiling, named)
     rest = union(Intervals(rest.start, rest.end + _SAME_COMPILE_PS))
@@ -70,7 +77,8 @@ def compiles_of(host: Host) -> Compiles:
     again = np.append(again, np.arange(len(rest.start)) >= 2)
     order = np.argsort(start, kind="stable")
     spans = Intervals(start[order], end[order])
-    return Compiles(spans, [functions[at] for at in order.tolist()], again[order])
+    was_warm = np.append(was_warm, np.zeros(len(rest.start), bool))[order]
+    return Compiles(spans, [functions[at] for at in order.tolist()], again[order], was_warm)
 
 
 def _outermost_calls(thread: MainThread) -> Ints:
@@ -78,6 +86,15 @@ def _outermost_calls(thread: MainThread) -> Ints:
     rows = thread.rows_with(Sign.FUNCTION_CALL)
     reach = np.maximum.accumulate(thread.spans.end[rows])
     return rows[thread.spans.start[rows] >= np.append(np.iinfo(np.int64).min, reach[:-1])]
+
+
+def _costliest(host: Host, functions: list[str | None]) -> Mask:
+    programs, by_device = program_runs(host)
+    if (runs := next(iter(by_device.values()), None)) is None:
+        return np.zeros(len(functions), bool)
+    main = programs[np.bincount(runs.program, runs.spans.lengths).argmax()].name
+    key = step_names.function_key
+    return np.array([key(function or "") == key(main) for function in functions])
 
 
 @summary("compiles", COMPILES)
@@ -105,5 +122,10 @@ def compiles(host: Host) -> pa.Table:
     first = int(np.argmax(steps.counted))
     warm = steps.windows.end[0] if len(steps.counted) < 3 else steps.windows.start[first]
     columns["step"] = pa.array(numbers[at], mask=at < 0)
-    columns["after_warm_up"] = (late > warm) & (start < steps.windows.end[-1])
+    # Once the step's own program has run without compiling, the warm-up is over.
+    is_step = _costliest(host, found.functions)
+    columns["after_warm_up"] = ((late > warm) | (is_step & found.was_warm)) & (
+        start < steps.windows.end[-1]
+    )
+    columns["of_the_step"] = is_step
     return make_table(COMPILES, columns)

@@ -17,8 +17,9 @@ from tb_tpu_profile.model.tracks import main_device
 from tb_tpu_profile.tables.links import launches_of
 from tb_tpu_profile.tables.programs.runs import program_runs
 from tb_tpu_profile.tables.stepping.devices import Device, devices_of, host_device
-from tb_tpu_profile.tables.stepping.dispatch import call_times
-from tb_tpu_profile.tables.stepping.markers import Markers, markers_of
+from tb_tpu_profile.tables.stepping.dispatch import call_times, is_whole
+from tb_tpu_profile.tables.stepping.losses import end_of_backlog
+from tb_tpu_profile.tables.stepping.markers import Markers, empty_markers, markers_of
 from tb_tpu_profile.tables.stepping.passes import infer_steps
 from tb_tpu_profile.tables.stepping.runs import Runs, cpu_programs, program_runs_on, runs_on
 from tb_tpu_profile.tables.stepping.server_passes import ServerPasses, server_passes
@@ -26,6 +27,7 @@ from tb_tpu_profile.tables.stepping.server_passes import ServerPasses, server_pa
 INFERRED_SOURCES = ("calls", "updates", "programs", "kernels", "pass", "serving")
 _COUNTED_BY_US = ("programs", "kernels", "serving")
 _NAMES_SHOWN = 4
+_ONE_CALL_SHARE = 0.5  # of all programs' time
 
 
 class Boundaries(Struct, frozen=True):
@@ -67,7 +69,8 @@ def boundaries_of(host: Host) -> list[tuple[Device, Boundaries | None]]:
         return []
     working = [each for each in devices_of(recording) if not each.is_idle]
     working = working or [host_device(recording)]
-    found = numbered_alike([device_boundaries(host, device) for device in working])
+    found = [_after_backlog(host, device, device_boundaries(host, device)) for device in working]
+    found = numbered_alike(found)
     by_name = {device.name: own for device, own in zip(working, found, strict=True)}
     result = []
     for device, own in zip(working, found, strict=True):
@@ -75,6 +78,15 @@ def boundaries_of(host: Host) -> list[tuple[Device, Boundaries | None]]:
             own = named_after(own, leader)
         result.append((device, own))
     return result
+
+
+def _after_backlog(host: Host, device: Device, steps: Boundaries | None) -> Boundaries | None:
+    """A copy or a small kernel on another stream may run long before the first step's turn."""
+    if not steps or (end := end_of_backlog(host, device)) is None:
+        return steps
+    start = steps.spans.start.copy()
+    start[(start < end) & (end < steps.spans.end)] = end
+    return replace(steps, spans=Intervals(start, steps.spans.end))
 
 
 def device_boundaries(host: Host, device: Device) -> Boundaries | None:
@@ -234,12 +246,25 @@ def _on_host(host: Host, markers: Markers) -> Boundaries:
 def _inferred(host: Host, runs: Runs, device: Device) -> Boundaries | None:
     found = infer_steps(host, runs, device.modules is not None) if len(runs.rows) else None
     if found is None:
-        return None
+        return _one_call(host, device)
     names, count = [name for name in dict.fromkeys(found.names) if name], found.total
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
     basis = ", ".join(names[:_NAMES_SHOWN]) + more
     spans = hulls(runs.spans, found.of_run, count)
     return _ordered(found.source, basis, spans, np.arange(count), pa.nulls(count, pa.string()))
+
+
+def _one_call(host: Host, device: Device) -> Boundaries | None:
+    """A trace around one call of a program. The call and its end must both be in it."""
+    labels, (programs, by_device) = labels_of(host), program_runs(host)
+    # Markers that fired only in tracing say that the steps were meant to be within the call.
+    if (runs := by_device.get(device.name)) is None or empty_markers(host):
+        return None
+    longest = int(runs.spans.lengths.argmax())
+    span, name = runs.spans.only(np.array([longest])), programs[runs.program[longest]].name
+    if span.total < _ONE_CALL_SHARE * runs.spans.total or not is_whole(labels, name, span):
+        return None
+    return _ordered("pass", name, span, np.arange(1), pa.nulls(1, pa.string()))
 
 
 def named_after(own: Boundaries, leader: Boundaries) -> Boundaries:

@@ -10,8 +10,11 @@ from tb_tpu_profile.meaning.labels import Labels
 from tb_tpu_profile.meaning.signs import Sign
 from tb_tpu_profile.meaning.step_names import function_key
 from tb_tpu_profile.model.columns import Ints
+from tb_tpu_profile.model.intervals import Intervals, spans_of
 from tb_tpu_profile.model.nesting import Nesting
 from tb_tpu_profile.tables.stepping.runs import Runs, identify
+
+_CLOCKS_AGREE = 0.02  # of a run
 
 
 def call_times(labels: Labels, runs: Runs) -> Ints:
@@ -41,6 +44,20 @@ def unrun_calls(labels: Labels, runs: Runs) -> int:
 
     called = count(*identify(labels.recording, calls, ("name",)))
     return max(called - count(runs.identity, runs.names), 0)
+
+
+def is_whole(labels: Labels, program: str, run: Intervals) -> bool:
+    """Whether the file has this run's call, and shows the host still being traced at its end."""
+    recording, (calls, asked) = labels.recording, _calls(labels)
+    earlier = recording.names(calls[asked < run.end[0]]).unique().to_pylist()
+    if function_key(program) not in map(function_key, earlier):
+        return False
+    # A Python frame that the capture cuts is closed for it. Any other span is dropped.
+    unframed = ~labels.kinds(Sign.FRAME)
+    waits = labels.thread_rows(unframed & labels.kinds(Sign.BLOCK, Sign.READ, Sign.CPU_PROGRAM))
+    waited = spans_of(recording, waits).end >= run.end[0] - _CLOCKS_AGREE * run.total
+    later = recording.start_ps[labels.thread_rows(~labels.kinds(Sign.OP_END))] >= run.end[0]
+    return bool(waited.any() or later.any())
 
 
 def _calls(labels: Labels) -> tuple[Ints, Ints]:

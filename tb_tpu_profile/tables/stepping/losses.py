@@ -5,15 +5,24 @@ import numpy as np
 from tb_tpu_profile.meaning.labels import Labels, labels_of
 from tb_tpu_profile.meaning.signs import Sign
 from tb_tpu_profile.model.columns import Ints
-from tb_tpu_profile.model.intervals import NOTHING, Intervals, count_within, spans_of, union
+from tb_tpu_profile.model.intervals import (
+    NOTHING,
+    Intervals,
+    count_within,
+    covered,
+    spans_of,
+    union,
+)
 from tb_tpu_profile.model.profile import Host, remembered
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.tracks import Role
-from tb_tpu_profile.tables.links import launches
+from tb_tpu_profile.model.units import PS_PER_MS
+from tb_tpu_profile.tables.links import launches, launches_of
 from tb_tpu_profile.tables.stepping.devices import Device
 
 # A loop that ends early has fewer ops too, but then its program ends early with it.
 _THINNED_OUT = 0.8
+_BACKLOG_PS = PS_PER_MS  # far longer than an idle GPU takes to start a kernel
 
 
 def beside_ops(labels: Labels, device: Device, sign: Sign) -> Intervals:
@@ -38,6 +47,30 @@ def unrecorded(host: Host, device: Device, work: Ints, launched: Ints) -> Interv
     following = np.searchsorted(start[launched][order], start[lost])
     until = np.append(start[work[order]], labels.recording.start_ps[work].max())
     return union(dropped, Intervals(start[lost], until[following]))
+
+
+def end_of_backlog(host: Host, device: Device) -> int | None:
+    """Until when a GPU ran work that was launched before the capture, and so is not in it.
+
+    A stream's first kernel then waits long, though the trace shows nothing ahead of it.
+    """
+    labels = labels_of(host)
+    recording, firsts = (
+        labels.recording,
+        np.array([t.first for t in device.work if t.end > t.first]),
+    )
+    if device.hardware != "GPU" or not len(firsts):
+        return None
+    launch = launches_of(host, firsts)
+    firsts, launch = firsts[launch >= 0], launch[launch >= 0]
+    waits = Intervals(spans_of(recording, launch).end, recording.start_ps[firsts])
+    if not len((waits := waits.only(waits.lengths > _BACKLOG_PS)).start):
+        return None
+    # A wait for the device that has returned leaves no backlog.
+    drained = labels.time_in(Sign.BLOCK, Sign.READ).end.min(initial=np.iinfo(np.int64).max)
+    seen = covered(union(spans_of(recording, recording.rows_on(device.work))), waits)
+    ends = waits.end[(waits.start < drained) & (2 * seen < waits.lengths)]
+    return int(ends.min()) if len(ends) else None
 
 
 def _thinned_runs(recording: Recording, device: Device) -> Intervals:

@@ -9,6 +9,7 @@ from tb_tpu_profile.model.schemas.ledger import Cause
 from tb_tpu_profile.tables.budget.rates import rates
 from tb_tpu_profile.tables.budget.waterfall import TITLES, Bar, bar_of, waterfall
 from tb_tpu_profile.tables.framework import advice
+from tb_tpu_profile.tables.hardware import hardware_of
 from tb_tpu_profile.tables.ops.peaks import peaks
 from tb_tpu_profile.tables.steps.usual import UsualStep
 from tb_tpu_profile.views.budget.replies import BudgetBar
@@ -47,8 +48,7 @@ _ABOUT = {
     ),
     Bar.BELOW_PEAK: _About(
         "What matmuls take beyond their FLOPs at the peak, with all that is fused into them.",
-        "Make them larger, with a larger batch for each device{or_split}. Check that their"
-        " dimensions are multiples of {side}.",
+        "Make them larger, with a larger batch for each device{or_split}.{aligned}",
         ("wide-dtype",),
         "roofline",
     ),
@@ -112,7 +112,9 @@ def _remedy(profile: Profile, step: UsualStep, bar: Bar) -> str | None:
     if bar is Bar.BELOW_PEAK and ps[bar] < _ALWAYS_LOST * ps[Bar.USEFUL]:
         return None
     or_split = ", or weights that are split fewer ways" * (rates(profile, None).devices > 1)
-    return remedy and remedy.format(side=peaks(profile).matrix_unit or 128, or_split=or_split)
+    aligned = f" Check that their dimensions are multiples of {peaks(profile).matrix_unit or 128}."
+    aligned *= hardware_of(profile) != "CPU"
+    return remedy and remedy.format(aligned=aligned, or_split=or_split)
 
 
 def described_bars(profile: Profile, step: UsualStep) -> list[BudgetBar]:
