@@ -14,11 +14,11 @@ def add_runs(
     nested: bool,
     sums: _Ints,
     counted: _Flags | None = None,
-) -> None:
+) -> bool:
     """Adds count, time and self time to the three columns of `sums`. Row -1 skips a kind.
 
-    If `nested`, the spans are sorted by start, the longer first. Those that are not `counted` go
-    to the last row.
+    Returns whether the spans are sorted by start, the longer first, as `nested` ones must be. Those
+    that are not `counted` go to the last row.
     """
 
 def add_rows(values: _Floats, row: _Kinds, place: _Ints, sums: _Floats) -> None:

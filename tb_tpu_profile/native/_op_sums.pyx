@@ -46,8 +46,11 @@ def add_runs(
     cdef Py_ssize_t i, row, top = 0
     cdef int64_t end, length, inside
     cdef int64_t* own
+    cdef bint in_order = True
     with nogil:
         for i in range(start.shape[0]):
+            if i and start[i] <= start[i - 1]:
+                in_order &= start[i] == start[i - 1] and duration[i] <= duration[i - 1]
             row = row_of_kind[kind[i]] if 0 <= kind[i] < row_of_kind.shape[0] else -1
             if not 0 <= row < sums.shape[0]:
                 continue
@@ -67,6 +70,7 @@ def add_runs(
                 stack[top - 1].left -= inside
                 sums[stack[top - 1].row, 2] = plus(sums[stack[top - 1].row, 2], -inside)
             last = Open(end, length, row)
+    return in_order
 
 
 def add_rows(

@@ -47,7 +47,8 @@ def mend_durations(
     has_devices = any(device for device in tracks["device"].to_pylist())
     has_marks = kinds["_r"].null_count < len(kinds)
     mended: dict[int, int] = {}
-    listed = tracks.take(busy[longest >= _LEAST_PS]).to_pylist()
+    in_turn = to_numpy(pc.is_in(tracks["role"], pa.array(_ONE_AT_A_TIME)))[busy]
+    listed = tracks.take(busy[longest >= np.where(in_turn, _LEAST_PS, horizon - last)]).to_pylist()
     attested = horizon  # or for as long as the host was seen to wait
     for track in sorted(listed, key=lambda track: track["role"] != Role.THREAD):
         rows = slice(track["first"], track["end"])

@@ -249,7 +249,10 @@ class StoredProfile:
 
     @property
     def module_names(self) -> list[str]:
-        return sorted({name for host in self._parts for name in host.modules})
+        def gather() -> list[str]:
+            return sorted({name for host in self._parts for name in host.modules})
+
+        return self.memo.get("module names", gather)
 
     def module(self, name: str) -> HloModule | None:
         return next((host for host in self.hosts if name in host.modules), self.hlo).module(name)

@@ -102,10 +102,18 @@ def _add(
     row_of_kind: Any,
     counted: Mask | None = None,
 ) -> None:
-    order = nesting_order(start, duration) if track.role is Role.OPS else slice(None)
     nested = track.role is not Role.STREAM  # kernels contain nothing, even if they overlap
-    flags = None if counted is None else counted[order].view(np.uint8)
-    _op_sums.add_runs(start[order], duration[order], kind[order], row_of_kind, nested, sums, flags)
+
+    def add(order: Ints | slice) -> bool:
+        flags = None if counted is None else counted[order].view(np.uint8)
+        columns = start[order], duration[order], kind[order]
+        return _op_sums.add_runs(*columns, row_of_kind, nested, sums, flags)
+
+    # A TPU's own clock may give another order than the track's, but seldom does.
+    before = sums.copy() if track.role is Role.OPS else None
+    if not add(slice(None)) and before is not None:
+        sums[:] = before
+        add(nesting_order(start, duration))
 
 
 @remembered

@@ -73,6 +73,15 @@ def _index(host: Host, derived: bool) -> Index | None:
     return Index.from_table(recording, host.table(derived_index if derived else recorded_index))
 
 
+def names_of(profile: Profile, host: Host, derived: bool = False) -> pa.ChunkedArray:
+    hosts = tuple(each.index for each in profile.hosts)  # they decide the steps' labels
+    recording = _recording(host, derived)
+    assert recording is not None
+    return host.memo.get(
+        (shown_names, derived, hosts), lambda: shown_names(profile, host, recording)
+    )
+
+
 @dataclass(frozen=True)
 class Layer:
     profile: Profile
@@ -87,11 +96,7 @@ class Layer:
     @property
     def names(self) -> pa.ChunkedArray:
         """Of each kind, as shown."""
-        hosts = tuple(host.index for host in self.profile.hosts)  # they decide the steps' labels
-        return self.host.memo.get(
-            (shown_names, self.derived, hosts),
-            lambda: shown_names(self.profile, self.host, self.recording),
-        )
+        return names_of(self.profile, self.host, self.derived)
 
     @property
     def recording(self) -> Recording:

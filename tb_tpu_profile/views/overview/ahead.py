@@ -7,11 +7,12 @@ import numpy as np
 
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.tracks import Role
+from tb_tpu_profile.tables.budget.usual_ops import ops_per_step
 from tb_tpu_profile.tables.hardware import hardware_of
 from tb_tpu_profile.tables.hlo.modules import readable_module
 from tb_tpu_profile.tables.ops.efficiency import rated_ops
 from tb_tpu_profile.tables.ops.tables import timed_ops
-from tb_tpu_profile.tables.ops.totals import module_times
+from tb_tpu_profile.tables.ops.totals import module_times, op_windows
 from tb_tpu_profile.views.overview.top import costliest_groups
 
 _LEAST_EVENTS = 100_000  # a smaller run's time goes to Python, which threads cannot share
@@ -21,7 +22,7 @@ def slow_parts(profile: Profile) -> list[Callable[[], object]]:
     """None for a pod, whose hosts keep the cores busy."""
     if len(profile.hosts) != 1 or profile.hosts[0].facts.event_count < _LEAST_EVENTS:
         return []
-    return [functools.partial(part, profile) for part in (_main_module, _ops)]
+    return [functools.partial(part, profile) for part in (_main_module, _ops, _per_step)]
 
 
 def _main_module(profile: Profile) -> None:
@@ -48,3 +49,9 @@ def _ops(profile: Profile) -> None:
     if len(timed_ops(profile)) and hardware_of(profile) == "TPU":
         rated_ops(profile)
         costliest_groups(profile)
+
+
+def _per_step(profile: Profile) -> None:
+    if hardware_of(profile) == "TPU":
+        profile.table(op_windows)
+        ops_per_step(profile)

@@ -1,18 +1,21 @@
 """The Timeline view."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from tb_tpu_profile.model.columns import ranges
 from tb_tpu_profile.model.errors import UsageError
+from tb_tpu_profile.model.meanwhile import meanwhile
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.tables.timeline.layers import (
     LaneSet,
     check_window,
     lane_sets,
     layers_of,
+    names_of,
     parse_tracks,
     shifted,
     shown_hosts,
@@ -86,7 +89,8 @@ def view(
     profile = shifted(profile, shift)
     loaded = [*(each.name for each in shown_hosts(profile, [host, beside])), *(expand or ())]
     is_range = start_ps is not None or end_ps is not None
-    run = layout(profile, loaded=loaded, derived=derived)
+    with meanwhile(*(partial(names_of, profile, h) for h in shown_hosts(profile, loaded))):
+        run = layout(profile, loaded=loaded, derived=derived)
     start_ps = run.start_ps if start_ps is None else start_ps
     end_ps = run.end_ps if end_ps is None else end_ps
     check_window(start_ps, end_ps)
