@@ -41,6 +41,7 @@ cdef enum:
     PATTERN_WORDS = 24
     PATTERN_BYTES = 8 * PATTERN_WORDS
     PATTERN_VALUES = 8
+    SLACK = 10  # the longest varint
 
 DESCRIBES = C_DESCRIBES
 OFFSET_BITS = C_OFFSET_BITS
@@ -487,7 +488,7 @@ cdef void learn(Pattern* pattern, Event* event, size_t size, int32_t key) noexce
 
 
 cdef inline bint read_by_pattern(Pattern* pattern, const uint8_t* end, Event* event) noexcept nogil:
-    """Whether it fits. Eight bytes after `end` must be readable."""
+    """Whether it fits. `SLACK` bytes after `end` must be readable."""
     cdef uint64_t bits = 0, differences = 0
     cdef int i
     if pattern == NULL or pattern.size != end - event.tail:
@@ -500,7 +501,7 @@ cdef inline bint read_by_pattern(Pattern* pattern, const uint8_t* end, Event* ev
     event.stat_count = pattern.value_count
     for i in range(pattern.value_count):
         event.columns[i] = pattern.columns[i]
-        read_long_varint(event.tail + pattern.places[i], end + 8, &bits)
+        read_long_varint(event.tail + pattern.places[i], end + SLACK, &bits)
         event.values[pattern.columns[i]] = <int64_t>bits
     return True
 
@@ -609,10 +610,10 @@ def scan(
                     if read_head(payload, at, end, &event):
                         slot = &known.by_id[event.metadata_id & (PATTERNS - 1)]
                         recent = &known.by_size[min(at - event.tail, PATTERN_BYTES)]
-                        if end - at >= 8 and read_by_pattern(recent[0], at, &event):
+                        if end - at >= SLACK and read_by_pattern(slot[0], at, &event):
+                            kind[row] = slot[0].key
+                        elif end - at >= SLACK and read_by_pattern(recent[0], at, &event):
                             kind[row] = recent[0].key
-                        elif end - at >= 8 and read_by_pattern(slot[0], at, &event):
-                            kind[row], recent[0] = slot[0].key, slot[0]
                         elif read_tail(at, &uses, &event, &key):
                             kind[row] = keys.number(key.data, key.size)
                             if slot[0] == NULL:
