@@ -89,7 +89,8 @@ class _Column:
         else:
             texts = self.texts if only is None else self.texts.take(only)
             hit[slice(None) if only is None else only] = pc.match_substring_regex(texts, pattern)
-        found[self.kinds] = hit[self.place]
+        if hit.any():
+            found[self.kinds[hit.take(self.place)]] = True
         return found
 
     @functools.cached_property

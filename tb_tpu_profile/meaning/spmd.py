@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from tb_tpu_profile.meaning.instructions import Kernel, kernel_of
-from tb_tpu_profile.meaning.text_columns import Texts, captured
+from tb_tpu_profile.meaning.text_columns import Texts, captured, contains
 from tb_tpu_profile.model.columns import Ints
 from tb_tpu_profile.model.hlo.groups import Mesh, parse_mesh, replica_groups
 from tb_tpu_profile.model.hlo.shardings import Sharding
@@ -21,6 +21,7 @@ _BY_HAND = ("xla.sdy.GlobalToLocalShape", "SPMDFullToShardShape")
 
 def devices_in_collectives(texts: Texts) -> int:
     """The most that any of these instructions' groups take in; 0 if none has any."""
+    texts = texts.filter(contains(texts, "replica_groups="))
     spellings = captured(texts, _GROUPS)[0].drop_null().unique().to_pylist()
     return max((sum(map(len, replica_groups(each))) for each in spellings), default=0)
 

@@ -64,6 +64,10 @@ def to_numpy(column: pa.Array | pa.ChunkedArray, unknown: Any = None) -> npt.NDA
         column = column.fill_null(unknown)
     if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1:
         column = column.chunk(0)
+    if isinstance(column, pa.BooleanArray) and len(column) >= _MANY_ROWS and not column.null_count:
+        bits = np.frombuffer(column.buffers()[1], np.uint8)  # Arrow takes them one at a time
+        end = column.offset + len(column)
+        return np.unpackbits(bits, count=end, bitorder="little")[column.offset :].view(bool)
     return column.to_numpy(zero_copy_only=False)
 
 

@@ -50,6 +50,8 @@ class Groups:
         """Null where all of a group's values are."""
         if column.null_count == len(column):
             return pa.nulls(len(self), column.type)
+        if len(self) == 1:
+            return pa.repeat(getattr(pc, how)(column).cast(column.type), 1)
         group = self.of_row
         if column.null_count:
             group, column = group[to_numpy(column.is_valid())], column.drop_null()

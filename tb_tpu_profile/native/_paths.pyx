@@ -3,7 +3,12 @@
 
 import numpy as np
 
+from libc.string cimport memset
+
 include "_interning.pxi"
+
+cdef enum:
+    DEPTHS = 32
 
 
 cdef inline bint opens(uint8_t byte) noexcept nogil:
@@ -31,6 +36,11 @@ def split(const uint8_t[::1] data, const int64_t[::1] offsets, uint8_t separator
     cdef bint balanced
     cdef const uint8_t* text = &data[0]
     cdef uint8_t[256] stops
+    # The last piece at each depth, which most texts repeat.
+    cdef Py_ssize_t[DEPTHS] last_start, last_size
+    cdef int32_t[DEPTHS] last_word
+    cdef Py_ssize_t depth
+    memset(last_size, 0, sizeof(last_size))
     with nogil:
         for i in range(256):
             stops[i] = i == separator or opens(<uint8_t>i)
@@ -44,8 +54,17 @@ def split(const uint8_t[::1] data, const int64_t[::1] offsets, uint8_t separator
     with nogil:
         for i in range(offsets.shape[0] - 1):
             start = at = offsets[i]
-            end, balanced = offsets[i + 1], True
+            end, balanced, depth = offsets[i + 1], True, 0
             while at <= end:
+                if at == start and balanced and depth < DEPTHS and separator == c'/':
+                    at += last_size[depth]
+                    if start < at < end and text[at] == separator and (
+                        not memcmp(text + start, text + last_start[depth], at - start)
+                    ):
+                        row[count], word[count] = i, last_word[depth]
+                        count, depth, start, at = count + 1, depth + 1, at + 1, at + 1
+                        continue
+                    at = start
                 while at < end and not stops[text[at]]:
                     at += 1
                 if at == end or text[at] == separator:
@@ -54,7 +73,10 @@ def split(const uint8_t[::1] data, const int64_t[::1] offsets, uint8_t separator
                         continue
                     if at > start:
                         row[count], word[count] = i, words.intern(text + start, at - start)
-                        count += 1
+                        if balanced and depth < DEPTHS:
+                            last_start[depth], last_size[depth] = start, at - start
+                            last_word[depth] = word[count]
+                        count, depth = count + 1, depth + 1
                     start = at + 1
                 elif balanced:
                     closed = closing(text, at, end)

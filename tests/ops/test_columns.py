@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tb_tpu_profile.meaning.paths import Paths
 from tb_tpu_profile.meaning.text_columns import contains
-from tb_tpu_profile.model.columns import only_where, take_or_null
+from tb_tpu_profile.model.columns import only_where, take_or_null, to_numpy
 from tb_tpu_profile.model.grouping import Groups, distinct_values
 
 texts = st.none() | st.text("ab/é", max_size=5)
@@ -57,6 +57,23 @@ def test_a_part_is_found_only_within_one_text(rows, part):
 def test_paths_join_their_pieces_again(rows):
     expected = ["/".join(filter(None, (row[0] or "").split("/"))) or None for row in rows]
     assert Paths.of(columns(rows)[0]).joined().to_pylist() == expected
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(["a", "ab", "f(a", "a)", '"', ""]), max_size=5).map("/".join))
+)
+def test_a_path_is_cut_alike_alone_and_after_others(names):
+    def pieces(names):
+        return Paths.of(pa.array(names, pa.string())).lists().to_pylist()
+
+    assert pieces(names) == [pieces([name])[0] for name in names]
+
+
+@given(st.integers(0, 20), st.integers(0, 9))
+def test_a_long_slice_of_flags_converts_to_its_own_values(start, more):
+    flags = np.random.default_rng(0).random(5000) < 0.5
+    own = slice(start, 4500 + more)
+    assert to_numpy(pa.array(flags)[own]).tolist() == flags[own].tolist()
 
 
 @given(rows.filter(len), st.sampled_from([5, 5000]))
