@@ -69,7 +69,8 @@ class Culprit(Struct, frozen=True):
     def described(self) -> str:
         source = short_places(pa.array([self.op["source"]], pa.string()))[0].as_py()
         scope = f" in `{_abridged(self.scope)}`" if self.scope else ""
-        return f"`{_clipped(self.op['name'])}`{scope}" + (f" ({source})" if source else "")
+        name = self.op["name"].removeprefix(f"{self.scope}/")  # a kernel is named after its op
+        return f"`{_clipped(name)}`{scope}" + (f" ({source})" if source else "")
 
     def link(self, view: str = "ops") -> dict[str, Any]:
         return {"view": view, "module": self.op["module"], "op": self.op["name"]}

@@ -325,3 +325,19 @@ def test_work_that_was_queued_before_the_capture_is_no_idleness(tmp_path, steps)
     overview = overview_of(job, tmp_path)
     assert not overview["findings"] and overview["step_count"] == steps
     assert overview["step_time_ps"] == pytest.approx(6270 * US, rel=0.02)
+
+
+def test_kernels_launched_before_the_capture_are_in_no_inferred_step(tmp_path):
+    job = GpuJob()
+    for at in range(30):  # three steps' worth, of which the file has no launch
+        job.event("gemm_a", "kernel", 1000 + 300 * at, 299, pid=0, tid=7, correlation=9000 + at)
+    job.gpu_free = 10_000
+    for _ in range(5):
+        job.layers(3)
+        with job.span("autograd::engine::evaluate_function: MmBackward0", "cpu_op"):
+            job.layers(3)
+        with job.span("Optimizer.step#SGD.step"):
+            job.op("add_", 100)
+        job.now += 1500
+    steps = tb_tpu_profile.open_run(job.save(tmp_path)).view("steps")["steps"]
+    assert [step["duration_ps"] for step in steps] == pytest.approx([3004 * US] * 5, rel=0.01)

@@ -53,7 +53,11 @@ class Markers(Struct, frozen=True):
         assert recording is not None
         if self.source == "updates":  # its events only end the steps
             launch = launches_of(host, rows)
-            return self.at(recording.start_ps[np.where(launch >= 0, launch, rows)])
+            asked = recording.start_ps[np.where(launch >= 0, launch, rows)]
+            # A host runs ahead, so the first work may have been launched before the capture.
+            linked = recording.start_ps[rows][launch >= 0]
+            earlier = (launch < 0) & (asked < linked.min()) if len(linked) else False
+            return np.where(earlier, -1, self.at(asked))
         step = self.step_of.at(marked_causes(host, self.step_of.events, rows))
         # Trace JSON has no links, but a file saved after grouping has their outcome.
         groups = recording.stat("group_id")
