@@ -13,7 +13,7 @@ from tb_tpu_profile.tables.hlo.modules import readable_module
 from tb_tpu_profile.tables.ops.efficiency import rated_ops
 from tb_tpu_profile.tables.ops.tables import timed_ops
 from tb_tpu_profile.tables.ops.totals import module_times, op_windows
-from tb_tpu_profile.views.overview.top import costliest_groups
+from tb_tpu_profile.views.overview.top import top, top_groups
 
 _LEAST_EVENTS = 100_000  # a smaller run's time goes to Python, which threads cannot share
 
@@ -26,12 +26,15 @@ def slow_parts(profile: Profile) -> list[Callable[[], object]]:
 
 
 def _main_module(profile: Profile) -> None:
-    if not profile.module_names or hardware_of(profile) == "CPU":
+    if not profile.module_names:
         return
-    from tb_tpu_profile.tables.memory.programs import tightest_fit
+    from tb_tpu_profile.tables.memory.donation import undonated
+    from tb_tpu_profile.tables.memory.programs import main_modules, tightest_fit
 
     readable_module(profile, _longest_running(profile))
     tightest_fit(profile)
+    for module in main_modules(profile):
+        undonated(module)
 
 
 def _longest_running(profile: Profile) -> str | None:
@@ -48,7 +51,7 @@ def _longest_running(profile: Profile) -> str | None:
 def _ops(profile: Profile) -> None:
     if len(timed_ops(profile)) and hardware_of(profile) == "TPU":
         rated_ops(profile)
-        costliest_groups(profile)
+    top_groups(profile, top(profile))
 
 
 def _per_step(profile: Profile) -> None:

@@ -45,6 +45,7 @@ class Top(NamedTuple):
     rows: list[TopRow]
 
 
+@remembered
 def top(profile: Profile) -> Top:
     for source in (_ops, _device_framework_ops, _reported, _kernels, _host_framework_ops, _names):
         if (found := source(profile)) and found.rows:
@@ -85,11 +86,11 @@ def _ops(profile: Profile) -> Top | None:
 def top_groups(profile: Profile, found: Top) -> list[TopRow]:
     """Where the top ops are a sliver of the time, the same op of every layer taken together."""
     is_telling = sum(row.share or 0 for row in found.rows) > _TELLING_SHARE
-    return [] if found.of != "ops" or is_telling else costliest_groups(profile)
+    return [] if found.of != "ops" or is_telling else _costliest_groups(profile)
 
 
 @remembered
-def costliest_groups(profile: Profile) -> list[TopRow]:
+def _costliest_groups(profile: Profile) -> list[TopRow]:
     ops = tables.timed_ops(profile)
     if ops["scope"].null_count == len(ops) or ops["self_ps"].null_count:
         return []
