@@ -68,8 +68,9 @@ class ShowCommand(TyperCommand):
             with formatter.section("Its options"):
                 formatter.write_dl(own)
         shared = (p.get_help_record(ctx) for p in self.get_params(ctx) if p.opts[0][0] == "-")
+        taken = {flag.split()[0] for flag, _ in own}
         with formatter.section("Options of every view"):
-            formatter.write_dl(list(filter(None, shared)))
+            formatter.write_dl([row for row in shared if row and row[0].split()[0] not in taken])
 
 
 def about(view: View) -> str:

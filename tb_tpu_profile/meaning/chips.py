@@ -151,10 +151,6 @@ def device_of_process(process: str) -> tuple[str, str] | None:
     return (match[1], match[2]) if match else None
 
 
-def is_accelerator(process: str) -> bool:
-    return re.fullmatch(r"/device:(TPU|GPU):\d+", process) is not None
-
-
 def shared_memory_bytes_per_cycle(device_type: str) -> int:
     """Of one multiprocessor of a GPU."""
     return 128 if device_type.endswith(("gfx942", "gfx90a")) else 256

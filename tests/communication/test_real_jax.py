@@ -87,6 +87,14 @@ def test_bytes_and_axes(jobs, job):
     assert traffic(jobs / job / "dump") == ON_PAPER[job]
 
 
+@pytest.mark.parametrize("job", ["data_parallel", "forgotten_optimizer"])
+def test_the_lever_of_sharding_frees_the_copies_that_communication_lists(newest, job):
+    run = open_run(newest / job / "dump")
+    state = [row for row in run.view("communication")["shardings"] if row["role"] != "argument"]
+    levers = {lever["name"]: lever["bytes"] for lever in run.view("memory-viewer")["levers"]}
+    assert levers["sharding"] == sum(row["bytes"] * (1 - 1 / row["copies"]) for row in state) > 0
+
+
 def test_axes_of_one_size_are_told_apart(jobs):
     found = traffic(jobs / "three_axes" / "dump", "true")
     assert found["all-gather", "fsdp", "weights"] == MIXED["all-gather", "fsdp", "weights"]

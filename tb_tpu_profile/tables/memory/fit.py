@@ -141,8 +141,15 @@ def levers_of(module: HloModule, space: int = 0) -> list[Lever]:
 def _copies(module: HloModule, arguments: pa.Table) -> np.ndarray:
     """How many devices hold the same piece of each; 1 where the module does not say."""
     rows = module.columns.find(arguments["name"]) if len(module) else np.full(len(arguments), -1)
-    copies = np.ones(len(rows))
-    for place, op in zip(np.flatnonzero(rows >= 0), module.at(rows), strict=True):
+    pieces, found = np.full(len(rows), module.devices), module.at(rows)
+    # JAX 0.12 dumps no shardings after compiling, but the dump before has the whole shapes.
+    is_unsaid = module.devices > 1 and not all(op.shardings for op in found)
+    earlier = module.read_earlier() if is_unsaid else None
+    written = earlier.arguments if earlier else []
+    whole = {op.number: op.shape for op in written if len(written) == len(module.arguments)}
+    for place, op in zip(np.flatnonzero(rows >= 0), found, strict=True):
         if len(shardings := op.shardings) == 1:
-            copies[place] = max(module.devices // max(shardings[0].pieces, 1), 1)
-    return copies
+            pieces[place] = shardings[0].pieces
+        elif op.opcode == "parameter" and op.number in whole and op.shape.elements:
+            pieces[place] = round(whole[op.number].elements / op.shape.elements)
+    return np.maximum(module.devices // np.maximum(pieces, 1), 1)

@@ -13,9 +13,9 @@ from tb_tpu_profile.meaning.chips import (
     CHIPS,
     Chip,
     chip_named,
+    device_of_process,
     gpu_family,
     gpu_family_named,
-    is_accelerator,
 )
 from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.tables.hardware import hardware_of
@@ -60,7 +60,7 @@ def device_properties(profile: Profile) -> _Properties:
     """What the first TPU core or GPU that states anything records about itself."""
     for host in profile.hosts:
         for name, properties in host.facts.processes.items():
-            if properties and is_accelerator(name):
+            if properties and device_of_process(name):
                 return properties
     return {}
 
