@@ -10,7 +10,7 @@ from tb_tpu_profile.api.first_screens import first_screen
 from tb_tpu_profile.api.given import is_fact, with_facts
 from tb_tpu_profile.api.importing import import_meanwhile
 from tb_tpu_profile.api.options import coerce_options
-from tb_tpu_profile.api.plain import to_json, to_plain
+from tb_tpu_profile.api.plain import is_long_table, screenful, to_json, to_plain
 from tb_tpu_profile.api.views import PANELS, VIEWS, View
 from tb_tpu_profile.model.errors import UnavailableError, UsageError
 from tb_tpu_profile.store.profile import StoredProfile
@@ -49,13 +49,15 @@ def answer_json(
     view: str,
     options: Mapping[str, Any],
     part: str | None = None,
+    brief: bool = False,
 ) -> bytes:
-    """The view's result, or `{"unavailable": why}`, encoded once."""
+    """The view's result, or `{"unavailable": why}`, encoded once. `brief` gives a `screenful`."""
     profile = with_facts(profile, options)
     options = {name: value for name, value in options.items() if not is_fact(name)}
 
     def encode() -> bytes:
-        return to_json(result_of(profile, view, options, part))
+        result = result_of(profile, view, options, part)
+        return to_json(screenful(result) if brief else result)
 
     if part is not None or any(options[name] is not None for name in options.keys() - {"hosts"}):
         return encode()
@@ -68,7 +70,8 @@ def answer_json(
 
     if options.keys() - {"hosts"}:  # they are all None, but may be misspelled
         _function(view, part, options)
-    return first_screen(chosen := select_hosts(profile, options.get("hosts")), view, work_out)
+    chosen = select_hosts(profile, options.get("hosts"))
+    return first_screen(chosen, view + " in brief" * brief, work_out)
 
 
 def answer(
@@ -120,4 +123,5 @@ def main_table(view: str, result: Any, columns: str = "") -> Any:
     """The rows that CSV shows, or None if the view has no one table."""
     rows = chosen_columns(member(result, getattr(find_view(view).module, "TABLE", "")), columns)
     # Arrow has headings even where it has no rows.
-    return rows if rows is None or (hasattr(rows, "schema") and not rows) else to_plain(rows)
+    stays = rows is None or is_long_table(rows) or (hasattr(rows, "schema") and not rows)
+    return rows if stays else to_plain(rows)

@@ -1,19 +1,13 @@
 """Turning a view's result into plain JSON data."""
 
-from __future__ import annotations
-
-import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
-from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.model.text import encodable
 
-if TYPE_CHECKING:  # an answer from the cache needs neither Arrow nor NumPy
-    import pyarrow as pa
-
-NON_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+_MANY_ROWS = 2000  # from here on, encoding by column is faster
+_SCREENFUL_ROWS = 100
 
 
 def _expand(value: Any) -> Any:
@@ -23,7 +17,22 @@ def _expand(value: Any) -> Any:
     raise NotImplementedError(f"{type(value).__name__} is not plain data")
 
 
-_ENCODER = msgspec.json.Encoder(enc_hook=_expand, decimal_format="number")
+def _expand_by_column(value: Any) -> Any:
+    if not is_long_table(value):
+        return _expand(value)
+    from tb_tpu_profile.api.row_text import json_pieces
+
+    text = bytearray()
+    for piece in json_pieces(value.schema, value.to_batches(_MANY_ROWS * 8), non_finite=False):
+        text += piece
+    return msgspec.Raw(memoryview(text)[:-1])
+
+
+def is_long_table(value: Any) -> bool:
+    return hasattr(value, "to_batches") and len(value) > _MANY_ROWS
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_expand_by_column, decimal_format="number")
 
 
 def to_json(value: Any) -> bytes:
@@ -38,26 +47,14 @@ def to_plain(value: Any) -> Any:
     return msgspec.json.decode(to_json(value))
 
 
-def distinct_names(names: list[str]) -> list[str]:
-    taken: dict[str, None] = {}
-    for name in names:
-        candidate, number = name, 0
-        while candidate in taken:
-            number += 1
-            candidate = f"{name}_{number}"
-        taken[candidate] = None
-    return list(taken)
-
-
-def column_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
-    """In a query's result null means unknown, so NaN and infinity are spelled out."""
-    try:
-        values = column.to_pylist()
-    except OverflowError as error:  # DuckDB's dates reach far beyond Python's
-        raise UsageError("A date in the result is out of range. Cast it to VARCHAR.") from error
-    if str(column.type) in ("float", "double"):
-        return [v if v is None or math.isfinite(v) else NON_FINITE[str(v)] for v in values]
-    return values
+def screenful(result: Any) -> Any:
+    """With only the first rows of its long tables. `row_counts` says how many each had."""
+    members = msgspec.structs.asdict(result) if isinstance(result, msgspec.Struct) else {}
+    if not (long := {name: rows for name, rows in members.items() if is_long_table(rows)}):
+        return result
+    heads = {name: rows[:_SCREENFUL_ROWS] for name, rows in long.items()}
+    counts = {name: len(rows) for name, rows in long.items()}
+    return to_plain(msgspec.structs.replace(result, **heads)) | {"row_counts": counts}
 
 
 def _respelled(value: Any) -> Any:

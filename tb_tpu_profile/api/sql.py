@@ -68,9 +68,13 @@ def streamed(
 ) -> Iterator[pa.RecordBatchReader]:
     """The result in batches. Only the time spent waiting for them counts towards `seconds`."""
     _check_is_one_select(text)
-    sources = Sources(profile, text)
-    with stopping.turn(_QUEUE), _connect() as connection, ThreadPoolExecutor(1, "sql") as pool:
-        running = _Running(connection, sources, pool, seconds)
+    sources, memory = Sources(profile, text), _memory_bytes(profile)
+    with (
+        stopping.turn(_QUEUE),
+        _connect(memory) as connection,
+        ThreadPoolExecutor(1, "sql") as pool,
+    ):
+        running = _Running(connection, sources, pool, seconds, memory)
         try:
             yield running.reader(text, order)
         finally:
@@ -86,7 +90,9 @@ class _Running:
         sources: Sources,
         pool: ThreadPoolExecutor,
         seconds: float,
+        memory_bytes: int,
     ) -> None:
+        self._memory_bytes = memory_bytes
         self._connection, self._sources, self._pool = connection, sources, pool
         self._seconds = self._seconds_left = seconds
         self._pending: Future[Any] | None = None
@@ -126,7 +132,9 @@ class _Running:
         try:
             result = pending.result()
         except (duckdb.Error, pa.ArrowException, OSError) as error:
-            raise self._sources.failure or ProfileError(_explain(error)) from None
+            raise self._sources.failure or ProfileError(
+                _explain(error, self._memory_bytes)
+            ) from None
         if self._sources.failure:
             raise self._sources.failure
         return result
@@ -152,17 +160,19 @@ def _ordered(result: duckdb.DuckDBPyRelation, order: Order) -> duckdb.DuckDBPyRe
     return result if order.limit is None else result.limit(order.limit)
 
 
-def _memory_bytes() -> int:
-    return min(MEMORY_BYTES, max(budgets.memory_bytes(), _LEAST_MEMORY_BYTES))
+def _memory_bytes(profile: StoredProfile) -> int:
+    """What the run leaves of the budget, but enough to work with."""
+    budget = budgets.memory_bytes()
+    return min(MEMORY_BYTES, max(budget - profile.likely_bytes, budget // 4, _LEAST_MEMORY_BYTES))
 
 
-def _connect() -> duckdb.DuckDBPyConnection:
+def _connect(memory_bytes: int = _LEAST_MEMORY_BYTES) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "allow_community_extensions": False,
-            "memory_limit": f"{_memory_bytes()}B",
+            "memory_limit": f"{memory_bytes}B",
             "temp_directory": "",
             # DuckDB 1.5 would push a kind of filter into Arrow scans that they then refuse.
             "disabled_optimizers": "join_filter_pushdown",
@@ -194,10 +204,10 @@ def _check_is_one_select(text: str) -> None:
         raise ProfileError(f"A query must be exactly one SELECT statement.{advice}")
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: Exception, memory_bytes: int = _LEAST_MEMORY_BYTES) -> str:
     message = str(error)
     if "Out of Memory" in message:
-        return f"The query needs more than its {format_bytes(_memory_bytes())} of memory."
+        return f"The query needs more than its {format_bytes(memory_bytes)} of memory."
     if isinstance(error, duckdb.PermissionException):
         return "A query can read the run's tables only, not files or the network."
     if isinstance(error, duckdb.CatalogException) and "Table with name" in message:

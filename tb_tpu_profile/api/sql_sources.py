@@ -16,7 +16,7 @@ from tb_tpu_profile.tables.events import stream_events
 _LISTS_TABLES = re.compile(
     r"^\W*show\b|information_schema|\b(duckdb|sqlite|pg)_\w+|\bquery(_table)?\s*\(", re.I
 )
-_CLAIMED_ROWS = 5_000_000
+_CLAIMED_EVENTS, _CLAIMED_ARGUMENTS = 5_000_000, 100_000_000
 
 
 class Sources:
@@ -56,9 +56,13 @@ class Sources:
                 )
                 for flag in (False, True)
             )
-            return _claimed_large(connection, recorded.union(derived.filter(f"id >= {starts[0]}")))
+            return _claimed_large(
+                connection, recorded.union(derived.filter(f"id >= {starts[0]}")), _CLAIMED_EVENTS
+            )
         if table.name == "args":
-            return _claimed_large(connection, scan(table.rows)).filter(f"event_id < {starts[-1]}")
+            return _claimed_large(connection, scan(table.rows), _CLAIMED_ARGUMENTS).filter(
+                f"event_id < {starts[-1]}"
+            )
         return scan(table.rows)
 
     def batches(
@@ -91,7 +95,7 @@ class _Stream:
 
 
 def _claimed_large(
-    connection: duckdb.DuckDBPyConnection, stream: duckdb.DuckDBPyRelation
+    connection: duckdb.DuckDBPyConnection, stream: duckdb.DuckDBPyRelation, rows: int
 ) -> duckdb.DuckDBPyRelation:
     """DuckDB takes a stream for one row, and so would hold all of it in memory to join it.
 
@@ -102,5 +106,5 @@ def _claimed_large(
         f"{'NULL' if name in ('name', 'key', 'value') else 'range'}::{kind}"
         for name, kind in zip(stream.columns, stream.types, strict=True)
     )
-    nothing = f"SELECT {columns} FROM range({_CLAIMED_ROWS}) WHERE range < 0"
+    nothing = f"SELECT {columns} FROM range({rows}) WHERE range < 0"
     return stream.union(connection.sql(nothing))

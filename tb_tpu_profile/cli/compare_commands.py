@@ -73,7 +73,7 @@ def diff(
     Example: tb-tpu-profile diff dumps/main dumps/branch --fail-memory-over 2 --chip v6e
     """
     from tb_tpu_profile.api.comparing import comparison, regression
-    from tb_tpu_profile.cli.compare_text import print_comparison
+    from tb_tpu_profile.cli.compare_text import in_brief, print_comparison
     from tb_tpu_profile.views.compare.memory import memory_regression
 
     for flag, limit in (("--fail-over", fail_over), ("--fail-memory-over", fail_memory_over)):
@@ -82,7 +82,8 @@ def diff(
     old, now = open_path(base, facts, scheduler), open_path(new, facts, scheduler)
     with showing_progress(lambda: old.progress.current() or now.progress.current()):
         result = comparison(old, now)
-    emit(result, format, getattr(result, table), print_comparison)
+    shown = in_brief(result) if format is Format.TABLE else result
+    emit(shown, format, getattr(result, table), print_comparison)
     reasons = (
         fail_over is not None and regression(result, fail_over),
         fail_memory_over is not None and memory_regression(old, now, fail_memory_over),

@@ -3,12 +3,27 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
 from tb_tpu_profile.cli.budget_text import print_budgets
 from tb_tpu_profile.cli.lines import print_columns, print_prose, text
 from tb_tpu_profile.model import units
+from tb_tpu_profile.views.compare.view import Comparison
 
 _MOST_ROWS = 8
 Row = Mapping[str, Any]
+
+
+def in_brief(result: Comparison) -> Comparison:
+    """The lists that may be long are cut, and `row_counts` counts their rows that changed."""
+    lists = {name: getattr(result, name) for name in result.row_counts}
+    changes = {
+        name: pc.not_equal(rows["change_ps"], 0).fill_null(True) for name, rows in lists.items()
+    }
+    counts = {name: pc.sum(changed, min_count=0).as_py() for name, changed in changes.items()}
+    heads = {name: rows[:_MOST_ROWS] for name, rows in lists.items()}
+    return replace(result, **heads, row_counts=counts)
 
 
 def print_comparison(result: Row) -> None:
@@ -27,7 +42,7 @@ def print_comparison(result: Row) -> None:
         print_budgets(result["budget"])
     for title, key in (("Scope", "scopes"), ("Op", "ops"), ("Category", "categories")):
         if len(result[key]) > 1 or key == "ops":
-            _print_changes(title, result[key])
+            _print_changes(title, result[key], count=result["row_counts"][key])
     _print_changes("Collective", _collectives(result), "bytes", units.format_bytes)
     _print_changes("Memory peak", result["memory"], "bytes", units.format_bytes)
     roles = [
@@ -61,6 +76,7 @@ def _print_changes(
     rows: Sequence[Row],
     unit: str = "ps",
     amount: Callable[[float | None], str] = units.format_time,
+    count: int = 0,
 ) -> None:
     changed = [row for row in rows if row[f"change_{unit}"] != 0]
     if not changed:
@@ -82,6 +98,6 @@ def _print_changes(
         )
     print()
     print_columns(["change", "", "base", "new", title.lower()], lines, range(4))
-    if len(changed) > _MOST_ROWS:
-        more = units.counted(len(changed) - _MOST_ROWS, "smaller change")
+    if (count := count or len(changed)) > len(lines):
+        more = units.counted(count - len(lines), "smaller change")
         print_prose(text(f"{more}: use --format json or csv", "dim"))

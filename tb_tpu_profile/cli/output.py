@@ -32,8 +32,7 @@ def emit(
     elif format is Format.CSV:
         from tb_tpu_profile.api import csv_text
 
-        text = csv_text.to_csv(_csv_rows(result) if rows is None else rows)
-        sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+        emit_pieces(csv_text.csv_parts(_csv_rows(result) if rows is None else rows))
     else:
         from tb_tpu_profile.cli import terminal
 

@@ -106,8 +106,8 @@ def query(
     from tb_tpu_profile.cli import terminal
 
     names, columns = (
-        plain.distinct_names(table.column_names),
-        map(plain.column_values, table.columns),
+        row_text.distinct_names(table.column_names),
+        map(row_text.column_values, table.columns),
     )
     rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
     terminal.print_exact_rows(plain.to_plain(rows), count)

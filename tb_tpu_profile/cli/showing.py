@@ -9,6 +9,8 @@ from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.model.given import ABOUT
 from tb_tpu_profile.model.text import say
 
+_WITH_OWN_TEXT = ("overview", "budget", "communication", "op")
+
 
 class Question(NamedTuple):
     view: str
@@ -52,6 +54,8 @@ def show(question: Question) -> None:
 
     view, path, options, facts, format, sort, limit, hosts, scheduler = question
     found = find_view(view)
+    if found.rows_in_tab and sort and limit is None:  # such a view sorts by column itself
+        options, sort = {**options, "sort": sort}, None
     shortened: dict[str, int] = {}
     profile = open_path(path, facts, scheduler, hosts)
     with showing_progress(profile.progress.current):
@@ -64,7 +68,8 @@ def show(question: Question) -> None:
             result = result_of(profile, view, options)
             rows = main_table(view, result)
         else:
-            result, rows = msgspec.Raw(answer_json(profile, view, options)), None
+            brief = format is Format.TABLE and view not in _WITH_OWN_TEXT
+            result, rows = msgspec.Raw(answer_json(profile, view, options, brief=brief)), None
 
     def render(plain: dict[str, object]) -> None:
         from tb_tpu_profile.cli import terminal

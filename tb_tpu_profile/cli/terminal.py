@@ -73,10 +73,14 @@ def _is_numeric(rows: Sequence[Mapping[str, Any]], key: str) -> bool:
 
 
 def print_rows(
-    rows: Sequence[Mapping[str, Any]], keys: Sequence[str] | None = None, most: int = _MOST_ROWS
+    rows: Sequence[Mapping[str, Any]],
+    keys: Sequence[str] | None = None,
+    most: int = _MOST_ROWS,
+    row_count: int | None = None,
 ) -> None:
     """The first rows, one line each, in as many of their filled columns as fit."""
     shown = rows[:most]
+    more_rows = (row_count or len(rows)) - len(shown)
     every_key = list({key: None for row in shown for key in row})
     filled = [k for k in keys or every_key if any(row.get(k) not in (None, []) for row in shown)]
     cells = {
@@ -95,11 +99,11 @@ def print_rows(
     print_columns([text(_label(key)) for key in widths], lines, right, [*widths.values()])
     left_out = [
         units.counted(count, f"more {noun}")
-        for count, noun in ((len(rows) - len(shown), "row"), (len(filled) - len(widths), "column"))
+        for count, noun in ((more_rows, "row"), (len(filled) - len(widths), "column"))
         if count
     ]
     if left_out:
-        advice = "--limit, or " * (len(rows) > len(shown)) + "--format json or csv"
+        advice = "--limit, or " * (more_rows > 0) + "--format json or csv"
         print_prose(text(f"{' and '.join(left_out)}: use {advice}", "dim"))
 
 
@@ -195,11 +199,11 @@ def print_result(result: Any, columns: Columns | None = None, limit: int | None 
     if isinstance(result, list):
         print_exact_rows(result)
         return
-    columns = {**(columns or {}), "shortened": []}
+    columns = {**(columns or {}), "shortened": [], "row_counts": []}
     wanted = {key: value for key, value in result.items() if columns.get(key, True)}
     for line in _lines(wanted):
         print_prose(line)
     for key, rows in sorted(_tables(wanted), key=lambda table: "." in table[0]):
         print_prose(text(f"\n{_label(key).capitalize().replace('.', ': ')}", "bold"))
         most = len(rows) if "shortened" in result else limit or _MOST_ROWS
-        print_rows(rows, columns.get(key), most)
+        print_rows(rows, columns.get(key), most, result.get("row_counts", {}).get(key))

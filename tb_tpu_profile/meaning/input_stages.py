@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from tb_tpu_profile.meaning.labels import Labels
 from tb_tpu_profile.meaning.signs import Sign
 from tb_tpu_profile.meaning.text_columns import matches
-from tb_tpu_profile.model.columns import Mask
+from tb_tpu_profile.model.columns import Mask, take_or_null
 
 _ENQUEUE = "(^|:)InfeedEnqueue|(?i:^MemcpyHToD)"
 _READER = "::(TFRecord|TextLine|FixedLengthRecord|SSTable|RecordIO|ArrayRecord)$"
@@ -47,8 +47,9 @@ def described_kinds(labels: Labels) -> pa.Table:
     """The name, library, stage, category and parent of each kind. Other kinds have no library."""
     recording = labels.recording
     kinds = recording.kinds
-    name = pc.coalesce(kinds["long_name"], kinds["name"].cast(pa.large_string()))
-    name = pc.if_else(kinds["hlo_category"].is_valid(), None, name).cast(pa.string())
+    others = np.where(recording.kinds_with("hlo_category"), -1, np.arange(len(kinds)))
+    own = take_or_null(kinds.select(["long_name", "name"]), others)  # not a TPU's long op texts
+    name = pc.coalesce(own["long_name"].cast(pa.string()), own["name"].cast(pa.string()))
     stage_sort = kinds["_ipl_stage_cat"]
     grain = recording.kinds_with("_ipl_stage_name") | recording.kinds_with("_ipl_stage_cat")
     dataset, enqueue = matches(name, "^Iterator::"), matches(name, _ENQUEUE)

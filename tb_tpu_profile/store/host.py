@@ -85,6 +85,7 @@ class StoredHost:
         self._held_bytes = 0
         self._scanned: Scanned = {}
         self._sources.forget()
+        self._shelf.hurry()
 
     def finish_saving(self) -> None:
         self._shelf.finish_saving()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
@@ -139,10 +140,17 @@ class StoredProfile:
         hosts = self.files.host_files[:FEW_HOSTS]
         return _GROWTH * sum(max((file.size for file in host.files), default=0) for host in hosts)
 
+    def forget(self, kept: Kept | None = None, unused_since: float = math.inf) -> bool:
+        """Drops results, but for those whose keys are `kept`. Returns whether any went."""
+
+        def stays(key: Hashable) -> bool:
+            return key is _Members or bool(kept and kept(key))
+
+        memos = [each.memo for each in (self, *self._selections.values())]
+        return sum(memo.forget(stays, unused_since) for memo in memos) > 0
+
     def unload(self, kept: Kept | None = None) -> None:
-        """`kept` picks, by their keys, the results in `memo` that are to stay."""
-        for each in (self, *self._selections.values()):
-            each.memo = each.memo.only(lambda key: key is _Members or bool(kept and kept(key)))
+        self.forget(kept)
         for host in self._made:
             host.unload()
             host.finish_saving()

@@ -43,6 +43,10 @@ class Residents:
         self._in_use: list[Run] = []
         self._lock = threading.Lock()
 
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self._in_use)
+
     @contextlib.contextmanager
     def using(self, run: Run) -> Iterator[None]:
         """Others do not push it out meanwhile."""

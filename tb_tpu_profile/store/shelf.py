@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from tb_tpu_profile.model.contents import Contents, Facts, Notice
 from tb_tpu_profile.store.cache import Cache
+from tb_tpu_profile.store.residency import RESIDENTS
 
 Pieces = Mapping[str, Contents | None]  # None stands for a summary without rows, as most are
 _Read = Callable[[int, int], bytes | memoryview]
@@ -23,6 +24,7 @@ _Read = Callable[[int, int], bytes | memoryview]
 _WORD = 8
 _SUMMARY = ""  # in place of a piece's name
 _SAVED_AT_ONCE_BYTES = 1 << 20
+_PAUSES, _PAUSE_SECONDS = 60, 0.05
 _ALWAYS_SAVED_BYTES = 32 << 20
 _SAVED_BYTES_PER_SECOND = 300 << 20  # written, and then read and checked once
 
@@ -81,6 +83,7 @@ class Shelf:
         self._key = functools.partial(cache.key, cache.key(identity))
         self._summarised: dict[str, bool] = {}  # whether each piece of the summary has rows
         self._unsaved: _Pack | None = None
+        self._hurry = threading.Event()
         self._savers = deque[threading.Thread](maxlen=64)
 
     @property
@@ -102,18 +105,33 @@ class Shelf:
         return size < max(seconds_to_make * _SAVED_BYTES_PER_SECOND, _ALWAYS_SAVED_BYTES)
 
     def put(self, name: str, contents: Contents) -> None:
-        """A large piece is saved while the answer is worked out. The process waits for that."""
+        """A large piece is saved on another thread, which the process waits for.
+
+        A server first answers the requests under way, which have a use for every core.
+        """
         arguments = self._key(name), functools.partial(_write, {name: contents})
         if size_of(contents) <= _SAVED_AT_ONCE_BYTES:
             self._cache.put(*arguments)
             return
+
+        def save(hurry: threading.Event) -> None:
+            for _ in range(0 if self._cache.is_waited_for else _PAUSES):
+                if not RESIDENTS.is_in_use or hurry.wait(_PAUSE_SECONDS):
+                    break
+            self._cache.put(*arguments)
+
         with suppress(RuntimeError):  # already exiting
-            saver = threading.Thread(target=self._cache.put, args=arguments, daemon=False)
+            saver = threading.Thread(target=save, args=(self._hurry,), daemon=False)
             saver.start()
             self._savers.append(saver)
 
+    def hurry(self) -> None:
+        """What is waiting to be saved stays in memory until it is."""
+        self._hurry.set()
+        self._hurry = threading.Event()
+
     def finish_saving(self) -> None:
-        """Until then, what is being saved stays in memory."""
+        self.hurry()
         with suppress(IndexError):
             while True:
                 self._savers.pop().join()

@@ -5,6 +5,7 @@ import mmap
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator
 
 from tb_tpu_profile.model import stopping
@@ -14,6 +15,7 @@ from tb_tpu_profile.store.profile import StoredProfile
 from tb_tpu_profile.store.residency import RESIDENTS, give_back_memory
 
 _WATCH_SECONDS = 0.01
+_LATELY = 4  # requests
 _FULL_SHARE = 0.8  # work goes on growing while room is made
 
 
@@ -32,6 +34,8 @@ class MemoryKeeper:
         self._idle_bytes = resident_bytes()
         self._loaded = weakref.WeakSet[StoredProfile]()
         self._in_use: list[StoredProfile] = []
+        self._began: list[float] = []  # of the requests that are using runs
+        self._lately = deque([0.0], _LATELY)  # and of the latest
         self._queue = threading.Semaphore()
         self._busy = threading.Event()
 
@@ -51,6 +55,9 @@ class MemoryKeeper:
                 self._in_use.append(run)
             stack.callback(self._in_use.remove, run)
             stack.enter_context(RESIDENTS.using(run))
+            self._lately.append(began := time.monotonic())
+            self._began.append(began)
+            stack.callback(self._began.remove, began)
             self._loaded.add(run)
             self._busy.set()
 
@@ -72,11 +79,19 @@ class MemoryKeeper:
             self.make_room()
 
     def make_room(self) -> None:
-        """Unloads idle runs, the longest unused first. The latest stays, whatever its size."""
-        for run in self._library.opened()[:-1]:
-            if resident_bytes() - self._idle_bytes <= _FULL_SHARE * budgets.memory_bytes():
-                return
-            if run in self._loaded and run not in self._in_use and not run.progress.current():
+        """Unloads idle runs, the longest unused first. The latest and those in use stay whatever
+        their size, and lose only the results that no request has lately asked for."""
+        runs = self._library.opened()
+        for run in runs[:-1]:
+            is_idle = run in self._loaded and run not in self._in_use and not run.progress.current()
+            if is_idle and self._is_full():
                 self._loaded.discard(run)
                 RESIDENTS.release(run)
                 give_back_memory()
+        if self._is_full():
+            since = min([*self._began, self._lately[0]])
+            if sum(run.forget(unused_since=since) for run in runs):
+                give_back_memory()
+
+    def _is_full(self) -> bool:
+        return resident_bytes() - self._idle_bytes > _FULL_SHARE * budgets.memory_bytes()

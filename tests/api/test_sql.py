@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from tb_tpu_profile import ProfileError, open_run
 from tb_tpu_profile.api import row_text, sql
 from tb_tpu_profile.store.opening import open_profile
-from tb_tpu_profile.tables.events import event_rows, stream_events
+from tb_tpu_profile.tables.events import event_rows, stream_arguments, stream_events
 from tb_tpu_profile.tables.timeline import derived
 from tests.support.small_runs import write
 from tests.support.tpu_training import Training
@@ -186,6 +186,17 @@ def test_a_join_holds_its_filtered_side_not_every_event(run, monkeypatch):
     monkeypatch.setattr(sql, "MEMORY_BYTES", 48 << 20)
     text = """SELECT max(value), max(duration_ps), count(*) AS n
               FROM events JOIN args ON event_id = id WHERE key = 'number'"""
+    assert run.sql(text)["n"].to_pylist() == [3_000_000]
+
+
+def test_a_join_without_a_filter_holds_the_events_not_their_many_arguments(run, monkeypatch):
+    def many(profile):
+        piece = next(iter(stream_arguments(profile))).slice(0, 1)
+        return [pa.concat_tables([piece] * 1000).combine_chunks()] * 3000
+
+    monkeypatch.setattr("tb_tpu_profile.tables.events.stream_arguments", many)
+    monkeypatch.setattr(sql, "MEMORY_BYTES", 48 << 20)
+    text = "SELECT max(value), max(key), max(name), count(*) n FROM events JOIN args ON event_id=id"
     assert run.sql(text)["n"].to_pylist() == [3_000_000]
 
 

@@ -23,5 +23,5 @@ def test_rows_in_any_form(rows):
 
 def test_csv_takes_the_first_table_and_keeps_text_as_text():
     answer = [{}, data_table(COLUMNS, RECORDS), data_table(COLUMNS)]
-    assert first_table_csv(answer) == "Name,Time (us)\n'=a,2.0\nb,\n"
+    assert b"".join(first_table_csv(answer)) == b"Name,Time (us)\n'=a,2.0\nb,\n"
     assert first_table_csv({"byProgram": {}}) is None

@@ -12,6 +12,8 @@ from tb_tpu_profile.model.columns import Ints, Mask, to_numpy
 from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.views.replies import Reply
 
+_ROWS_AT_ONCE = 1 << 14
+
 
 class Paging(Reply):
     row_count: int  # that match the search
@@ -31,11 +33,13 @@ class Page(NamedTuple):
 def containing(table: pa.Table, columns: Sequence[str], search: str) -> Mask:
     """The rows whose texts hold every word of `search`, in any case."""
     found = np.ones(len(table), bool)
-    if words := search.split():
-        texts = (table[name].cast(pa.string()).fill_null("") for name in columns)
+    words = pc.utf8_lower(pa.array(search.split(), pa.string())).to_pylist()
+    for first in range(0, len(table) * bool(words), _ROWS_AT_ONCE):
+        rows = slice(first, first + _ROWS_AT_ONCE)
+        texts = (table[name][rows].cast(pa.string()).fill_null("") for name in columns)
         joined = pc.utf8_lower(pc.binary_join_element_wise(*texts, " "))
-        for word in pc.utf8_lower(pa.array(words)).to_pylist():
-            found &= to_numpy(pc.match_substring_regex(joined, _literal(word)))
+        for word in words:
+            found[rows] &= to_numpy(pc.match_substring_regex(joined, _literal(word)))
     return found
 
 

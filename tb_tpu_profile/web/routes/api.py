@@ -13,7 +13,7 @@ from tb_tpu_profile.api.answers import (
     result_of,
     why_unavailable,
 )
-from tb_tpu_profile.api.csv_text import to_csv
+from tb_tpu_profile.api.csv_text import csv_parts
 from tb_tpu_profile.api.views import VIEWS, Group
 from tb_tpu_profile.meaning.chips import CHIPS
 from tb_tpu_profile.meaning.display import CategoryClass, category_classes
@@ -22,8 +22,8 @@ from tb_tpu_profile.model.errors import ProfileError, UnavailableError, UsageErr
 from tb_tpu_profile.store import headlines
 from tb_tpu_profile.store.profile import StoredProfile
 from tb_tpu_profile.views import replies
-from tb_tpu_profile.web.messages import CSV, Reply
-from tb_tpu_profile.web.routes.route import Call, Route
+from tb_tpu_profile.web.messages import Reply
+from tb_tpu_profile.web.routes.route import Call, Route, csv_reply
 
 
 class ListedView(replies.Reply):
@@ -145,7 +145,7 @@ def _view_csv(call: Call) -> Reply:
     rows = main_table(view, result, columns)
     if rows is None:
         raise UsageError(f"{call.rest} has no table to save as CSV.")
-    return Reply(to_csv(rows).encode(), CSV, download_as=f"{view}.csv")
+    return csv_reply(csv_parts(rows), f"{view}.csv")
 
 
 ROUTES = {

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from tb_tpu_profile.api.answers import chosen_columns, select_hosts
-from tb_tpu_profile.api.csv_text import to_csv
+from tb_tpu_profile.api.csv_text import csv_parts
 from tb_tpu_profile.api.exporting import EXPORTS, exporter
 from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.store.profile import StoredProfile
-from tb_tpu_profile.web.messages import CSV, Reply
-from tb_tpu_profile.web.routes.route import Call, Route, file_reply
+from tb_tpu_profile.web.messages import Reply
+from tb_tpu_profile.web.routes.route import Call, Route, csv_reply, file_reply
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -35,10 +35,8 @@ def _comparison(call: Call) -> "Comparison":
     from tb_tpu_profile.api.comparing import comparison
 
     base, new = _baseline(call), call.selected_hosts()
-    # Each sort and search asks again. Making it may unload `new`, which then has another memo.
-    key = comparison, weakref.ref(base)
-    result = new.memo.get(key, lambda: comparison(base, new))
-    return new.memo.get(key, lambda: result)
+    # Each sort and search asks again.
+    return new.memo.get((comparison, weakref.ref(base)), lambda: comparison(base, new))
 
 
 def _listed(call: Call, result: "Comparison") -> tuple[str, "pa.Table"]:
@@ -64,7 +62,7 @@ def _compare(call: Call) -> "Comparison":
 def _compare_csv(call: Call) -> Reply:
     name, rows = _listed(call, _comparison(call))
     rows = chosen_columns(rows, call.params.get("columns", ""))
-    return Reply(to_csv(rows).encode(), CSV, download_as=f"compare-{name}.csv")
+    return csv_reply(csv_parts(rows), f"compare-{name}.csv")
 
 
 def _export(call: Call) -> Reply:

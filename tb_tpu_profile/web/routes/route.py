@@ -1,8 +1,9 @@
 """What a module of routes needs: `ROUTES = {"api/x": Route(handler), ...}`."""
 
 import contextlib
+import itertools
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import IO, Literal
 
@@ -12,7 +13,7 @@ from tb_tpu_profile.api.plain import to_json
 from tb_tpu_profile.model.errors import ProfileError, UsageError
 from tb_tpu_profile.store.library import Library
 from tb_tpu_profile.store.profile import StoredProfile
-from tb_tpu_profile.web.messages import Reply
+from tb_tpu_profile.web.messages import CSV, Reply
 from tb_tpu_profile.web.settings import Settings
 
 
@@ -56,7 +57,7 @@ class Route:
     heavy: bool = False  # its reply may be as large as the run, so few are made at once
 
 
-def file_reply(write: Callable[[IO[bytes]], object], content_type: str, name: str) -> Reply:
+def file_reply(write: Callable[[IO[bytes]], object], content_type: str, name: str | None) -> Reply:
     """A download of any size."""
     try:
         with contextlib.ExitStack() as on_failure:
@@ -67,6 +68,14 @@ def file_reply(write: Callable[[IO[bytes]], object], content_type: str, name: st
     except OSError as error:
         raise ProfileError(f"The export could not be written: {error.strerror}.") from error
     return Reply(content_type=content_type, download_as=name, file=file)
+
+
+def csv_reply(parts: Iterable[memoryview], name: str) -> Reply:
+    """A short one is sent at once, and compressed. A long one is never held whole."""
+    first = list(itertools.islice(rest := iter(parts), 3))
+    if len(first) < 3:
+        return Reply(b"".join(first), CSV, download_as=name)
+    return file_reply(lambda file: file.writelines(itertools.chain(first, rest)), CSV, name)
 
 
 def json_reply(value: object, status: int = 200) -> Reply:

@@ -9,8 +9,7 @@ from typing import IO, Any, Literal
 import msgspec
 import pyarrow as pa
 
-from tb_tpu_profile.api.plain import column_values
-from tb_tpu_profile.api.row_text import csv_pieces, is_number
+from tb_tpu_profile.api.row_text import column_values, csv_pieces, is_number
 from tb_tpu_profile.model.errors import ProfileError, UsageError
 from tb_tpu_profile.views import replies
 from tb_tpu_profile.web.messages import CSV, Reply

@@ -10,9 +10,9 @@ from tb_tpu_profile import __version__
 from tb_tpu_profile.api.answers import why_unavailable
 from tb_tpu_profile.model.errors import NotFoundError, UnavailableError, UsageError
 from tb_tpu_profile.store.profile import StoredProfile
-from tb_tpu_profile.web.messages import CSV, Reply, text_reply
-from tb_tpu_profile.web.routes.route import Call, Route
-from tb_tpu_profile.web.xprof.tables import first_table_csv
+from tb_tpu_profile.web.messages import JSON, Reply, text_reply
+from tb_tpu_profile.web.routes.route import Call, Route, csv_reply, file_reply
+from tb_tpu_profile.web.xprof.tables import first_table_csv, is_lazy, json_parts
 
 ALL_HOSTS = "ALL_HOSTS"
 
@@ -119,11 +119,16 @@ def _data(call: Call) -> object:
         raise NotFoundError(f"No Data: {error}") from error
 
 
+def _data_json(call: Call) -> object:
+    if not is_lazy(answer := _data(call)):
+        return answer
+    return file_reply(lambda file: file.writelines(json_parts(answer)), JSON, None)
+
+
 def _data_csv(call: Call) -> Reply:
-    text = first_table_csv(_data(call))
-    if text is None:
+    if (parts := first_table_csv(_data(call))) is None:
         raise UsageError("This tool's answer is not a table. Use the route `data`.")
-    return Reply(text.encode(), CSV, download_as=f"{call.params['tag']}.csv")
+    return csv_reply(parts, f"{call.params['tag']}.csv")
 
 
 ROUTES = {
@@ -132,6 +137,6 @@ ROUTES = {
     "hosts": Route(_hosts),
     "module_list": Route(_module_list),
     "version": Route(lambda call: text_reply(__version__)),
-    "data": Route(_data, heavy=True),
+    "data": Route(_data_json, heavy=True),
     "data_csv": Route(_data_csv, heavy=True),
 }

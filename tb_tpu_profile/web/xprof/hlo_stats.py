@@ -1,14 +1,13 @@
 """XProf's `hlo_stats`: one row per HLO op."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tb_tpu_profile.meaning.op_texts import xprof_flags
-from tb_tpu_profile.model import stopping
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.web.xprof import op_rows
 from tb_tpu_profile.web.xprof.op_rows import GIBI, GIGA, Limits, Rates, Row, divide
-from tb_tpu_profile.web.xprof.tables import data_table
+from tb_tpu_profile.web.xprof.tables import ROWS_AT_ONCE, data_table
 
 COLUMNS = (
     ("rank", "number", "Rank"),
@@ -44,10 +43,15 @@ COLUMNS = (
 
 
 def answer(profile: Profile, params: Mapping[str, str]) -> dict[str, Any]:
+    is_long = len(op_rows.charged_ops(profile)) > ROWS_AT_ONCE
+    return data_table(COLUMNS, _rows(profile), lazily=is_long)
+
+
+def _rows(profile: Profile) -> Iterator[dict[str, Any]]:
     limits, total = op_rows.limits_of(profile), op_rows.total_ps(profile)
     offloaded = op_rows.offloaded_rows(profile)
-    rows, cumulative = [], 0.0
-    for rank, row in enumerate(stopping.checked(op_rows.rows_with_text(profile)), 1):
+    cumulative = 0.0
+    for rank, row in enumerate(op_rows.rows_with_text(profile), 1):
         percent = 100 * divide(row["self_ps"], total)
         cumulative += percent
         place = {
@@ -56,9 +60,8 @@ def answer(profile: Profile, params: Mapping[str, str]) -> dict[str, Any]:
             "cumulative_total_self_time_percent": cumulative,
             "core_type": "TensorCore" if limits.is_tpu else "",
         }
-        rows.append(_cells(row, limits) | place)
-        rows += [_cells(child, limits) for child in offloaded.pop(row["name"], [])]
-    return data_table(COLUMNS, rows)
+        yield _cells(row, limits) | place
+        yield from (_cells(child, limits) for child in offloaded.pop(row["name"], []))
 
 
 def _cells(row: Row, limits: Limits) -> dict[str, Any]:

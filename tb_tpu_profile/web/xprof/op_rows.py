@@ -1,7 +1,7 @@
 """An op's figures in XProf's units, for its op tools. There, unknown is 0."""
 
 import html
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,7 @@ from tb_tpu_profile.tables.ops.peaks import (
 )
 from tb_tpu_profile.tables.ops.tables import costed_ops, sparse_core_ops_table
 from tb_tpu_profile.tables.ops.totals import totals
+from tb_tpu_profile.web.xprof.tables import ROWS_AT_ONCE
 
 GIGA, GIBI = 1e9, 2**30
 IDLE = "IDLE"
@@ -120,8 +121,10 @@ def charged_ops(profile: Profile) -> pa.Table:
     return with_columns(ops, **{name: floats(ops, name) * kernels_per_run for name in COSTS})
 
 
-def rows_with_text(profile: Profile) -> list[dict[str, Any]]:
-    return from_hlo.with_text(profile, charged_ops(profile)).to_pylist()
+def rows_with_text(profile: Profile) -> Iterator[dict[str, Any]]:
+    ops = charged_ops(profile)
+    for first in range(0, len(ops), ROWS_AT_ONCE):
+        yield from from_hlo.with_text(profile, ops.slice(first, ROWS_AT_ONCE)).to_pylist()
 
 
 def offloaded_rows(profile: Profile) -> dict[str | None, list[Row]]:
