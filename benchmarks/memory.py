@@ -80,7 +80,7 @@ def abandoned(name: str, route: str, **params: str) -> Cells:
         path = f"/data/plugin/tpu_profile/{route}?{urllib.parse.urlencode(params)}&run=0"
         with socket.create_connection((url.hostname, url.port)) as client:
             client.sendall(f"GET {path} HTTP/1.1\r\nHost: {url.netloc}\r\n\r\n".encode())
-            time.sleep(1)
+            time.sleep(0.3)
             assert worker.cpu_percent(0.1) > 10, "it was done before it was abandoned"
         took = _seconds_until_idle(worker)
         return [seconds(took), "–", megabytes(peak_bytes(worker)), megabytes(idle)]
