@@ -12,6 +12,7 @@ from tb_tpu_profile.findings.rules import poor_capture
 from tb_tpu_profile.findings.waiting import Waits, device_noun, waits_for
 from tb_tpu_profile.meaning.pallas import sorts_of_work
 from tb_tpu_profile.meaning.signs import Advice
+from tb_tpu_profile.model.columns import to_numpy
 from tb_tpu_profile.model.grouping import Groups, column_sum
 from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.model.schemas.ledger import BUSY, USEFUL, WORDS, Cause
@@ -21,6 +22,7 @@ from tb_tpu_profile.tables.budget.rates import rates
 from tb_tpu_profile.tables.framework import advice
 from tb_tpu_profile.tables.hardware import hardware_of
 from tb_tpu_profile.tables.ops.doubts import doubts
+from tb_tpu_profile.tables.ops.efficiency import rated_ops
 from tb_tpu_profile.tables.serving.floor import decode_floor
 from tb_tpu_profile.tables.serving.server import IN_A_PASS, Server, server_of
 from tb_tpu_profile.tables.steps.summaries import devices, steps
@@ -178,7 +180,10 @@ def _main_sorts(profile: Profile) -> str:
     if costs is None or not costs.share.any():
         return ""
     rows = np.flatnonzero(costs.share > 0)
-    sort = sorts_of_work(costs.ops).take(rows)
+    multiplies = np.zeros(len(costs.share), bool)
+    if hardware_of(profile) == "GPU" and profile.module_names:
+        multiplies = to_numpy(rated_ops(profile)["is_matmul"], unknown=False)
+    sort = sorts_of_work(costs.ops, multiplies).take(rows)
     groups = Groups(sort)
     shares = np.bincount(groups.of_row, costs.share[rows])
     largest = [at for at in np.argsort(-shares)[:_SORTS_NAMED] if shares[at] >= _LEAST_SORT_SHARE]

@@ -30,7 +30,9 @@ _MATRIX_OPS = (
     "|BatchMatMul|CudnnRNN(V|Forward|Backprop)|dot_general|conv_general_dilated"
     r"|^aten::(mm|bmm|addmm|baddbmm|matmul|linear|\w*convolution\w*)$"
 )
-_FLOAT32_MATMULS = r"(_|\b)(sgemm|scudnn)|s1688gemm_\d|tf32|[dw]grad_\w*engine\w*<float"
+_FLOAT32_MATMULS = (
+    r"(_|\b)(sgemm|scudnn)|s1688gemm_\d|tf32|[dw]grad_\w*engine\w*<float|gemm\w*?_f32f32_"
+)
 # A thread has 255 registers on Nvidia's GPUs, and 512 on AMD's.
 _MOST_REGISTERS = 512
 _MOST_SHARED_BYTES = 1 << 20
@@ -38,6 +40,20 @@ _MOST_SHARED_BYTES = 1 << 20
 
 def use_matrix_units(kernels: Texts) -> Mask:
     return matches(kernels, _MATRIX_UNITS) & ~matches(kernels, "_ffma")
+
+
+def multiply(kernels: Texts) -> Mask:
+    """The main kernel of a matmul, a convolution or attention, unlike those that help it."""
+    return matches(kernels, f"{_MATRIX_UNITS}|{_FLOAT32_MATMULS}|gemm|gemv")
+
+
+def as_kernel_names(instructions: Texts) -> pa.Array:
+    """XLA emits `loop_add_fusion.3` as `loop_add_fusion_3`."""
+    return pc.replace_substring_regex(instructions, r"[^A-Za-z0-9_]", "_")
+
+
+def without_numbers(instructions: Texts) -> pa.Array:
+    return replaced(instructions, r"([.]\d+)+$")
 
 
 def could_use_matrix_units(framework_ops: Texts) -> Mask:
@@ -50,6 +66,10 @@ def are_two_input_einsums(equations: Texts) -> Mask:
 
 def multiply_float32(kernels: Texts) -> Mask:
     return matches(kernels, _FLOAT32_MATMULS)
+
+
+def multiply_without_matrix_units(kernels: Texts) -> Mask:
+    return matches(kernels, r"_ffma|_simt_|(ampere|volta)_sgemm")
 
 
 def are_command_buffers(hlo_ops: Texts) -> Mask:

@@ -64,12 +64,15 @@ def _by_scope(scopes: pa.Array) -> pa.Array:
     return pc.coalesce(function, own)
 
 
-def sorts_of_work(ops: pa.Table) -> pa.Array:
-    """For a sentence: an op's category, but a custom kernel under its own name."""
+def sorts_of_work(ops: pa.Table, multiplies: Mask) -> pa.Array:
+    """For a sentence: an op's category, but a custom kernel under its own name.
+
+    On a GPU, matmuls are custom calls and fusions too: those that `multiplies` marks.
+    """
     category = ops["category"]
-    is_opaque = are_custom_calls(category) | to_numpy(category.is_null())
+    is_opaque = (are_custom_calls(category) | to_numpy(category.is_null())) & ~multiplies
     name = pc.coalesce(kernel_names(ops), op_stems(only(ops["name"], is_opaque)))
-    sort = pc.if_else(are_matmuls(category), "matmul or convolution", plain(category))
+    sort = pc.if_else(are_matmuls(category) | multiplies, "matmul or convolution", plain(category))
     return pc.coalesce(pc.binary_join_element_wise("`", name, "`", ""), sort)
 
 

@@ -16,6 +16,7 @@ class Sign(enum.Enum):
     EXECUTE = enum.auto()  # the runtime starts a program; a call that only traces has none
     TPU_LAUNCH = enum.auto()
     GPU_LAUNCH = enum.auto()
+    GRAPH_LAUNCH = enum.auto()  # replays many kernels at once
     GPU_PROGRAM = enum.auto()  # launches the kernels of one run of a compiled program
     ENQUEUE = enum.auto()  # carries the queue and run id of a TPU program
     GPU_API = enum.auto()  # may carry the name of the op that it launches
@@ -39,8 +40,11 @@ class Sign(enum.Enum):
     BLOCK = enum.auto()
     NUMPY_CONVERSION = enum.auto()  # a read, if what it converts is on a device
     TRANSFER = enum.auto()  # to a device
+    STAGING = enum.auto()  # of such a transfer, on a thread of the runtime
+    CALLBACK = enum.auto()  # a program calls back into Python
     ALLOCATOR = enum.auto()
     COMPILE = enum.auto()  # with tracing and lowering
+    RECOMPILED = enum.auto()  # a run of code that says it is not its function's first compilation
     COMPILER_PASS = enum.auto()  # recorded even where the whole compilation outlasts the capture
     COLLECTIVE_CALL = enum.auto()  # names the collective that is launched within it
     BETWEEN_SLICES = enum.auto()
@@ -85,6 +89,9 @@ class Advice(enum.Enum):
 
     FEWER_LAUNCHES = "Compile the whole step as one program, with its loops."
     LARGER_LAUNCHES = "Give each launch more work: a larger batch, or several steps in one program."
+    BEYOND_GRAPHS = (
+        "Part of the step is already replayed as a graph. Put the rest into it, or raise the batch."
+    )
     FEWER_READS = (
         "Keep values on the device. Accumulate them there and fetch them once every so many steps,"
         " or read the last step's values after launching the next."
@@ -112,6 +119,7 @@ class Advice(enum.Enum):
         " is more compute for each byte sent."
     )
     NARROWER_TYPE = "Compute in {half}, and keep only the weights and sums in float32."
+    USE_TF32 = "Or allow TF32, which keeps float32 and still uses the tensor cores."
     KEEP_MORE = "If memory allows, keep more activations, or recompute fewer layers."
     FEWER_COPIES = "Fold transposes into the matmuls that follow them."
     ANNOTATE = "annotate them, or capture with the Python tracer on"

@@ -14,6 +14,7 @@ from tb_tpu_profile.meaning.signs import Sign
 from tb_tpu_profile.meaning.text_columns import contains, distinct_matches, matches, replaced
 from tb_tpu_profile.model.columns import Mask, Rows, take_or_null
 from tb_tpu_profile.model.grouping import distinct_values
+from tb_tpu_profile.model.intervals import containing
 from tb_tpu_profile.model.profile import Host, remembered
 from tb_tpu_profile.model.recording import Recording
 from tb_tpu_profile.model.tracks import Role
@@ -71,7 +72,7 @@ def activities(host: Host, hardware: str) -> Activities:
     labels = labels_of(host)
     if hardware == "CPU":
         return _on_cpu(labels)
-    return _on_gpu(labels.recording) if hardware == "GPU" else _on_tpu(labels.recording)
+    return _on_gpu(labels) if hardware == "GPU" else _on_tpu(labels.recording)
 
 
 def of_tpu_ops(
@@ -126,13 +127,29 @@ def _enclosing_nothing(recording: Recording, loops: Mask) -> Mask:
     return alone
 
 
-def _on_gpu(recording: Recording) -> Activities:
+def _autotuning(labels: Labels) -> Mask:
+    """The kinds of kernels that ran only while the compiler tried them out."""
+    recording, tried = labels.recording, np.zeros(len(labels.recording.kinds), bool)
+    if not labels.has(Sign.COMPILE):
+        return tried
+    rows, ids = recording.stat("correlation_id")
+    on_device = np.isin(rows, recording.rows_on(recording.tracks_with(Role.STREAM)))
+    compiling = containing(labels.time_in(Sign.COMPILE), recording.start_ps[rows]) >= 0
+    kind, trial = recording.kind[rows[on_device]], np.isin(ids, ids[compiling & ~on_device])
+    tried[kind[trial[on_device]]] = True
+    tried[kind[~trial[on_device]]] = False
+    return tried
+
+
+def _on_gpu(labels: Labels) -> Activities:
+    recording = labels.recording
     kinds = recording.kinds
     named = _Distinct(kinds["name"])
     result = np.full(len(kinds), Activity.COMPUTE, np.int8)
     result[named(_COPY_KERNEL) | recording.kinds_with("memcpy_details")] = Activity.COPY
     communicates = named(collectives.KERNEL) | matches(kinds["hlo_op"], collectives.HLO)
     result[communicates] = Activity.COLLECTIVE
+    result[_autotuning(labels)] = Activity.COMPILING
     result[matches(kinds["cat"], "^(cuda_sync|gpu_user_annotation)$")] = -1
     return result
 

@@ -54,6 +54,7 @@ PEAK_SHARE = 0.10  # of the memory that a program needs, whatever its size
 LOW_ROOFLINE_SHARE = 0.30  # an op's roofline time over its measured time
 SLOW_ROOFLINE_SHARE = 0.60  # the same, for the one op that a finding names
 WIDE_DTYPE_SHARE = 0.20
+WIDE_BY_NAME_SHARE = 0.70  # for a warning, where only kernels' names tell their type
 STARVED_SHARE = 0.20  # of a kernel's own time, in waits that it could avoid
 NAMED_SHARE = 0.02  # a smaller loss is not worth a sentence
 LOW_UTILISATION_SHARE = 0.15

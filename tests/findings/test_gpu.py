@@ -341,3 +341,12 @@ def test_kernels_launched_before_the_capture_are_in_no_inferred_step(tmp_path):
         job.now += 1500
     steps = tb_tpu_profile.open_run(job.save(tmp_path)).view("steps")["steps"]
     assert [step["duration_ps"] for step in steps] == pytest.approx([3004 * US] * 5, rel=0.01)
+
+
+def test_a_kernel_that_varies_with_the_length_does_not_join_tokens(tmp_path):
+    job = GpuJob()
+    for token in range(12):
+        job.op("mask" if token % 4 else "mask_aligned", 2)
+        job.model(4)
+        job.wait("aten::item", "cpu_op")
+    assert overview_of(job, tmp_path)["step_time_ps"] == pytest.approx(2410 * US, rel=0.02)

@@ -27,11 +27,14 @@ def check(profile: Profile) -> Outcome:
     if share < thresholds.CRITICAL_SHARE and (minor or not waits.matters(Cause.DISPATCH)):
         return Passed(f"The {waits.device} waits for launches for {step.amount(Cause.DISPATCH)}.")
     programs = next(iter(habits["programs"]), "kernel launches")
-    remedy = advice(profile, Advice.FEWER_LAUNCHES if many else Advice.LARGER_LAUNCHES)
+    topic = Advice.BEYOND_GRAPHS if habits["replays"] >= 1 else Advice.FEWER_LAUNCHES
+    remedy = advice(profile, topic if many else Advice.LARGER_LAUNCHES)
     remedy += _WAITING * (habits["reads"] + habits["blocks"] >= 1)
     if step.ps(Cause.PYTHON_TRACER):
         off = advice(profile, Advice.TRACER_OFF)
         remedy += f" The Python tracer slows the host, so confirm with {off}."
+    elif waits.device == "GPU":
+        remedy += " Tracing slows each launch, so time a step without the profiler too."
     return [
         Finding(
             "dispatch-bound",

@@ -7,6 +7,7 @@ from tb_tpu_profile.findings.op_costs import OpCosts, op_costs
 from tb_tpu_profile.findings.waiting import (
     NO_STEPS,
 )
+from tb_tpu_profile.meaning.op_classes import only_move_data
 from tb_tpu_profile.meaning.signs import Advice
 from tb_tpu_profile.meaning.work import COPIES, is_host_transfer, touches_host_memory
 from tb_tpu_profile.model.columns import Floats
@@ -49,6 +50,9 @@ def check(profile: Profile) -> Outcome:
     if costs := op_costs(profile):
         lost = costs.share * np.isin(activities_of_ops(profile), COPIES)
         offloaded = lost * touches_host_memory(costs.ops["text"], lost > 0)
+        within = float(lost @ only_move_data(costs.ops["category"]) - offloaded.sum())
+        if hardware == "GPU" and share - within < thresholds.COPIES_SHARE <= within:
+            return Passed(f"Copies take {amount}, but they are the program's own data formatting.")
         if 2 * offloaded.sum() > lost.sum():
             lost, remedy, largest = offloaded, _OFFLOAD, _largest_array(costs, offloaded)
             verb = "limits" if share >= thresholds.CRITICAL_SHARE else "slows"

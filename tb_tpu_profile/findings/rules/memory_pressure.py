@@ -105,4 +105,5 @@ def _measured(profile: Profile, peak: AllocatorPeak) -> Outcome:
     ]
     link = {"view": "memory-profile", **({"hosts": peak.host} if host else {})}
     remedy = f"{_NEARLY_FULL} {_IN_PYTORCH if peak.by_pytorch else _IN_XLA}"
-    return [Finding(RULE, "warning", title, summary, remedy, None, evidence, link)]
+    first = ("wide-dtype",)  # a job that is about to run out matters more than one that is slow
+    return [Finding(RULE, "warning", title, summary, remedy, None, evidence, link, precedes=first)]

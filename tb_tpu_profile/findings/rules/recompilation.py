@@ -96,7 +96,10 @@ def _finding(profile: Profile, host: Host, rows: Rows) -> Finding:
     if steps and (len(own) > 1 or left_out or share >= thresholds.RECOMPILE_WARNING_SHARE):
         severity = "warning" if severity == "info" else severity
     when = f" in {counted(steps.count, 'step')}" if steps else ""
-    if len(own) == 1 and own[0]["step"] is not None:
+    # Where no call encloses a compilation, its phases show as several.
+    in_one_step = function is None and own[0]["step"] is not None
+    count = 1 if in_one_step and len({row["step"] for row in own}) == 1 else len(own)
+    if count == 1 and own[0]["step"] is not None:
         when = f" after warm-up, at step {own[0]['step']}"
     others = [f"`{name}`" for name in by_function if name and name != function]
     cost = f"{format_share(round(share, 2) or share)} of step time" if lost else format_time(total)
@@ -106,7 +109,7 @@ def _finding(profile: Profile, host: Host, rows: Rows) -> Finding:
         RULE,
         severity,
         function or "compilation",
-        f"{f'`{function}`' if function else 'A program'} is recompiled {times(len(own))}{when}"
+        f"{f'`{function}`' if function else 'A program'} is recompiled {times(count)}{when}"
         f"{on_host(profile, host)}, and compiling takes {cost}.",
         advice(profile, Advice.STABLE_SHAPES),
         total // steps.count if steps and left_out else lost,

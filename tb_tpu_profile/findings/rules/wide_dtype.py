@@ -38,7 +38,16 @@ def _wide(profile: Profile) -> tuple[Mask, Floats]:
         wide |= to_numpy(ops["module"].is_null()) & gpu_kernels.multiply_float32(ops["name"])
     # Half the bytes take half the time, but no op gets past the 16-bit peak.
     least = ratio(ratio(floats(ops, "flops"), peak) * PS_PER_S, running_ps(ops))
-    return wide, wide * (1 - np.fmax(least, 0.5)).clip(min=0)
+    left = np.where(_without_tf32(profile), 0.25, 0.5)
+    return wide, wide * (1 - np.fmax(least, left)).clip(min=0)
+
+
+def _without_tf32(profile: Profile) -> Mask:
+    """Float32 kernels that leave unused the tensor cores which this GPU has for that type."""
+    names, speedups = rated_ops(profile)["name"], peaks(profile).speedups or {}
+    if hardware_of(profile) != "GPU" or speedups.get("f32") != 1 / 2:
+        return np.zeros(len(names), bool)
+    return gpu_kernels.multiply_without_matrix_units(names)
 
 
 def _speaks(profile: Profile) -> bool:
@@ -70,7 +79,9 @@ def check(profile: Profile) -> Outcome:
     summary = f"Matmuls in float32 take {costs.amount(share.sum())}"
     if not _speaks(profile) or (culprit := costs.culprit(share)) is None:
         return Passed(f"{summary}.")
-    guessed = culprit.op["module"] is None or hardware_of(profile) == "CPU"
+    by_name = culprit.op["module"] is None and share.sum() < thresholds.WIDE_BY_NAME_SHARE
+    guessed = by_name or hardware_of(profile) == "CPU"
+    tf32 = f" {advice(profile, Advice.USE_TF32)}" * bool(_without_tf32(profile)[culprit.row])
     one_pass = (
         " At the default precision a TPU rounds float32 operands to bfloat16 anyway, but moves"
         " twice the bytes; at a higher one it takes three or six passes."
@@ -81,7 +92,7 @@ def check(profile: Profile) -> Outcome:
             "info" if guessed else thresholds.severity_of(min(lost.sum(), 0.49)),
             culprit.subject,
             f"{summary}, most of all {culprit.described}; this chip is faster in {limits.half}.",
-            narrowing(profile) + one_pass * bool(limits.matrix_unit),
+            narrowing(profile) + one_pass * bool(limits.matrix_unit) + tf32,
             costs.per_step(lost.sum()),
             [
                 *costs.evidence("In float32 matmuls", share, culprit),

@@ -10,6 +10,7 @@ PRODUCER = Producer(
     {
         Sign.LAUNCH: _LAUNCH,
         Sign.GPU_LAUNCH: (_LAUNCH, r"^GpuExecutable::Execute"),
+        Sign.GRAPH_LAUNCH: r"^(cu|cuda|hip)GraphLaunch",
         Sign.GPU_API: _API,
         # A copy that is not asynchronous waits for all that was queued before it.
         Sign.BLOCK: r"^(cu|cuda|hip)\w*Synchronize$|^(cuda|hip)Memcpy(WithStream)?$",

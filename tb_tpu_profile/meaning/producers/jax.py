@@ -7,6 +7,10 @@ _FILES = (
     r"api|array(_methods|_creation|_constructors)?|ufunc(_api|s)|lax(_numpy)?|indexing|slicing"
     r"|reductions|core|dispatch|pjit|pxla|tree(_util)?|random"
 )
+_ONE_PROGRAM = (
+    "Compile the whole step as one program with `jax.jit`, and turn Python loops into"
+    " `jax.lax.scan` or `jax.vmap`."
+)
 
 PRODUCER = Producer(
     "JAX",
@@ -20,6 +24,7 @@ PRODUCER = Producer(
             r"^\$array_methods\.py:\d+ _item$|^\$api\.py:\d+ device_get$",
         ),
         Sign.TRANSFER: r"DevicePut|(^| )(device_put|shard_args?)$",
+        Sign.CALLBACK: r"^(pure|io|debug)_(callback|print)([.]\d+)*$",
         Sign.COMPILE: r"^(\$\S+ )?(backend_compile(_and_load)?|lower_sharding_computation"
         r"|trace_to_jaxpr_(dynamic|nocache))$",
         Sign.LIBRARY_FRAME: rf"^\$({_FILES})\.py:",
@@ -30,8 +35,8 @@ PRODUCER = Producer(
     recognised_by=(rf"{_CALL}|^(jit|pjit|pmap)_\w+(\.\d+)?(\(\d+\))?$",),
     rank=2,
     advice={
-        Advice.FEWER_LAUNCHES: "Compile the whole step as one program with `jax.jit`, and turn"
-        " Python loops into `jax.lax.scan` or `jax.vmap`.",
+        Advice.FEWER_LAUNCHES: _ONE_PROGRAM,
+        Advice.BEYOND_GRAPHS: _ONE_PROGRAM,
         Advice.LARGER_LAUNCHES: "Give each launch more work: a larger batch, or several steps in"
         " one program with `jax.lax.scan`. Passing fewer arrays also makes a launch cheaper.",
         Advice.FEWER_READS: "Keep values on the device. Accumulate them inside the jitted step and"

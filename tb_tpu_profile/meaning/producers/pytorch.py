@@ -13,6 +13,7 @@ PRODUCER = Producer(
         Sign.UPDATE: r"^Optimizer\.step#",
         Sign.READ: r"^aten::(item|_local_scalar_dense)$",
         Sign.COMPILE: r"\(dynamo_timed\)$",
+        Sign.RECOMPILED: r"^Torch-Compiled Region: \d+/[1-9]",
         Sign.HOST_COLLECTIVE: r"^(gloo|mpi):\w+$",
         Sign.COLLECTIVE_CALL: r"^(nccl|gloo|mpi|xccl):\w+|^c10d::\w+$",
         Sign.LOADER: r"^enumerate\(DataLoader\)|^\$dataloader\.py:\d+ __next__$"
@@ -30,6 +31,11 @@ PRODUCER = Producer(
         " replays it as one graph.",
         Advice.LARGER_LAUNCHES: "Give each launch more work with a larger batch, or replay several"
         " steps as one CUDA graph.",
+        Advice.BEYOND_GRAPHS: "Part of the step is already replayed as a CUDA graph. Raise the"
+        " batch size, or capture all of it with `torch.cuda.graph`, the loss and the optimizer"
+        " (`capturable=True`) too.",
+        Advice.USE_TF32: 'Or call `torch.set_float32_matmul_precision("high")`, which keeps float32'
+        " and still uses the tensor cores.",
         Advice.FEWER_READS: "Keep values on the device: add up `loss.detach()` there, and call"
         " `.item()` once every so many steps. `.item()`, `.cpu()`, `.tolist()`, `print` and `if` on"
         " a tensor all wait.",

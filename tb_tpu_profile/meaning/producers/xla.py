@@ -15,11 +15,13 @@ PRODUCER = Producer(
         Sign.TASK_STOP: r"^ThreadpoolListener::StopRegion$",
         Sign.BLOCK: r"(?i:block_?(host)?_?until_?ready)$",
         Sign.TRANSFER: r"BufferFromHost",
+        Sign.STAGING: r"^H2D Dispatch$",
         Sign.COMPILE: r"(Client|Compiler)::Compile(AndLoad)?$",
         Sign.COMPILER_PASS: r"^(HLO pass|mlir::|\w+Compiler::"
         r"|(Codegen|algsimp|layout-assignment|dce|cse)$)",
         Sign.FRAME: r"^\$",
-        Sign.PLUMBING: r"^[^$]*\w::\w|^(Wait for |Acquire semaphore)",
+        Sign.PLUMBING: r"^[^$]*\w::\w|^(Wait for |Acquire semaphore|command_buffer)"
+        r"|:XLA GPU module$",
         Sign.PROFILER: r"^\$profiler\w*\.py:\d+ (start|stop)(_trace)?$",
         Sign.PROFILER_STOP: r"^\$profiler\w*\.py:\d+ stop(_trace)?$",
     },

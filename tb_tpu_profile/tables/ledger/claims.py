@@ -107,7 +107,13 @@ def _in_order(host: Host, thread: MainThread, steps: Stepping) -> Iterator[Claim
         copies = on_thread(Cause.LOADING, Sign.TRANSFER)
         least = _LONG_TRANSFER_ON_CPU_PS if steps.on_cpu else _LONG_TRANSFER_PS
         yield replace(copies, spans=copies.spans.only(copies.spans.lengths >= least))
+        staging = spans_of(labels.recording, labels.rows(Sign.STAGING))
+        yield Claim(
+            Cause.LOADING, "copies to the device", union(staging.only(staging.lengths >= least))
+        )
     yield from waits
+    if len((callbacks := on_thread(Cause.HOST_CODE, Sign.CALLBACK)).spans.start):
+        yield callbacks  # they run within a launch
     yield Claim(Cause.DISPATCH, None, launching)
     yield from (claim for claim in own if claim.cause is not Cause.LOADING)
     for name, spans in between_requests.items():

@@ -74,7 +74,11 @@ def compiles_of(host: Host) -> Compiles:
     start, end = (np.concatenate(pair) for pair in zip(named, rest, strict=True))
     functions += [None] * len(rest.start)
     # Nothing says what these were for, but one or two are to be expected of any job.
-    again = np.append(again, np.arange(len(rest.start)) >= 2)
+    later = np.arange(len(rest.start)) >= 2
+    runs = thread.rows_with(Sign.RECOMPILED)
+    firsts = thread.spans.start[runs[np.unique(thread.name[runs], return_index=True)[1]]]
+    later |= np.isin(np.arange(len(later)), np.searchsorted(rest.start, firsts) - 1)
+    again = np.append(again, later)
     order = np.argsort(start, kind="stable")
     spans = Intervals(start[order], end[order])
     was_warm = np.append(was_warm, np.zeros(len(rest.start), bool))[order]

@@ -1,7 +1,7 @@
-"""Which recorded events are runs of HLO ops, and of which op. No HLO is parsed for this.
+"""Which recorded events are runs of HLO ops, and of which op.
 
-A TPU has a track of ops per core. A GPU's kernels name the op that launched them. XLA:CPU runs
-its ops on host threads.
+A TPU has a track of ops per core. XLA:CPU runs its ops on host threads. A GPU's kernels name the
+op that launched them, except in command buffers: only for those is any HLO parsed.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,6 +12,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tb_tpu_profile.meaning import gpu_kernels
 from tb_tpu_profile.meaning import scopes as names
@@ -31,6 +32,7 @@ from tb_tpu_profile.native import _nesting
 # Why some device time belongs to no op.
 COMMAND_BUFFERS = "kernels inside command buffers"
 COPIES = "memory copies and fills"
+AUTOTUNING = "kernels that the compiler tried out"
 UNNAMED = "work that names no op"
 
 BY_MEMORY = tuple(f"{m}_{way}_bytes" for m in ("hbm", "cmem", "vmem") for way in ("read", "write"))
@@ -220,13 +222,55 @@ def _gpu_ops(host: Host, recording: Recording, tracks: list[Track]) -> OpEvents:
     scope, _ = names.split_tf_op(take_or_null(gpu_kernels.framework_ops_of(kinds), nameless))
     buffered = gpu_kernels.are_command_buffers(hlo_op)
     name = pc.coalesce(hlo_op, pc.binary_join_element_wise(scope, kinds["name"], "/"))
-    attributed = to_numpy(name.is_valid()) & ~buffered
-    copies = activities(host, "GPU")[kind] == Activity.COPY
+    copies, tried = (
+        activities(host, "GPU")[kind] == a for a in (Activity.COPY, Activity.COMPILING)
+    )
+    attributed = to_numpy(name.is_valid()) & ~buffered & ~tried
     # A command buffer's kernels may carry their module and nothing else.
-    buffered = buffered | (to_numpy(kinds["hlo_module"].is_valid()) & ~copies)
-    cause = pa.array([UNNAMED, COPIES, COMMAND_BUFFERS]).take(np.where(buffered, 2, copies))
+    buffered = (buffered | to_numpy(kinds["hlo_module"].is_valid())) & ~(
+        copies | tried | attributed
+    )
+    causes = pa.array([UNNAMED, COPIES, COMMAND_BUFFERS, AUTOTUNING])
+    cause = causes.take(np.select([copies, buffered, tried], [1, 2, 3]))
     name = pc.if_else(pa.array(attributed), name, cause)
-    return _by_kind(host, recording, tracks, kind, kinds, name, attributed)
+    events = _by_kind(host, recording, tracks, kind, kinds, name, attributed)
+    return _unbuffered(host, events, kinds, buffered) if buffered.any() else events
+
+
+def _unbuffered(host: Host, events: OpEvents, kinds: pa.Table, buffered: Mask) -> OpEvents:
+    """Gives the kernels of command buffers the ops that their modules' schedules show."""
+    from tb_tpu_profile.tables.hlo.modules import readable_module
+    from tb_tpu_profile.tables.ops.command_buffers import instructions_of
+
+    recording, (modules, ids) = events.recording, _modules(host, events.recording, kinds)
+    rows = recording.rows_on(events.tracks)
+    rows = rows[buffered[events.op_of(rows)]]
+    launch = recording.stat("correlation_id").at(rows)
+    order = np.lexsort((recording.start_ps[rows], launch))[np.count_nonzero(launch < 0) :]
+    rows, launch, old = rows[order], launch[order], events.op_of(rows[order])
+    programs, tables, new = Groups(modules), [events.ops], np.full(len(rows), -1)
+    for program in np.unique(programs.of_row[old]).tolist():
+        if (module := readable_module(host, modules[programs.first[program]].as_py())) is None:
+            continue
+        own = np.flatnonzero(programs.of_row[old] == program)
+        turn = np.unique(launch[own], return_inverse=True)[1]
+        found = instructions_of(module.columns, kinds["name"].combine_chunks(), old[own], turn)
+        own, found = own[found >= 0], found[found >= 0]
+        pairs = Groups(old[own], found)
+        new[own] = sum(map(len, tables)) + pairs.of_row
+        was = old[own[pairs.first]]
+        ops = {
+            "module": modules.take(was),
+            "program_id": ids.take(was),
+            "name": module.columns.names.take(found[pairs.first]),
+            "kind": events.ops["kind"].take(was),
+            "attributed": np.ones(len(was), bool),
+        }
+        tables.append(pa.table(ops).cast(events.ops.schema))
+    placed = np.flatnonzero(new >= 0)
+    placed = placed[np.argsort(rows[placed])]
+    of_event = Stat(rows[placed].astype(np.int32), new[placed])
+    return replace(events, ops=pa.concat_tables(tables).combine_chunks(), op_of_event=of_event)
 
 
 def _cpu_ops(host: Host, recording: Recording) -> OpEvents | None:

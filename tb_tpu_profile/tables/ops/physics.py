@@ -77,9 +77,10 @@ def checked(
     written = np.where(np.isnan(written), flops, written)
     hbm, hbm_estimated = _hbm_bytes(ops, moved, hardware, start, wait)
     # Off a TPU, a matmul may be any fusion or library call.
-    is_matmul = op_classes.are_matmuls(category) | (
-        estimated & (written > _MATMUL_INTENSITY * moved)
-    )
+    is_intense = estimated & (written > _MATMUL_INTENSITY * moved)
+    if hardware == "GPU":  # whose cost model counts many FLOPs for one elementwise op
+        is_intense &= ~op_classes.are_plain_fusions(category)
+    is_matmul = op_classes.are_matmuls(category) | is_intense
     speedup = _speedups(ops, flops, written, is_matmul, peaks)
 
     ps = running_ps(ops)

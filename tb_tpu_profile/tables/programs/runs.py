@@ -141,7 +141,8 @@ def _compiled(host: Host, tracks: list[Track]) -> _Unnamed:
     """Kernels name their program. Where no launch tells the run, its first kernel begins one."""
     recording = labels_of(host).recording
     rows = recording.rows_on(tracks)
-    rows = rows[recording.kinds_with("hlo_module")[recording.kind[rows]]]
+    is_run = recording.kinds_with("hlo_module") & (activities(host, "GPU") != Activity.COMPILING)
+    rows = rows[is_run[recording.kind[rows]]]
     rows = rows[np.argsort(recording.start_ps[rows], kind="stable")]
     run = _launched_within(host, rows, Sign.GPU_PROGRAM)
     if (loose := np.flatnonzero(run < 0)).size:

@@ -136,6 +136,8 @@ def named_steps(labels: Labels) -> Ints:
     named = labels.kinds(Sign.NAMED_STEP)
     if not named.any() or not len(rows := labels.thread_rows(named & labels.own_spans)):
         return np.empty(0, np.int64)
+    # Within a launch they are the runtime's: XLA marks each iteration of a loop on a GPU.
+    rows = rows[containing(labels.time_in(Sign.GPU_PROGRAM), labels.recording.start_ps[rows]) < 0]
     spans = union(spans_of(labels.recording, rows))
     times = np.sort(labels.recording.start_ps[labels.rows(Sign.LAUNCH)])
     if len(spans.start) > 1:

@@ -20,6 +20,7 @@ _REGULAR_SHARE = 0.8
 _LEAST_KERNEL_SHARE = 1 / 3
 # Something that ends a longer iteration, such as an optimiser update, takes more than this of it.
 _LEAST_CLOSING_SHARE = 0.005
+_LEAST_KERNEL_CLOSING = 0.002
 
 
 class Iterations(NamedTuple):
@@ -61,7 +62,7 @@ def _around(
     counts: Ints,
     times: Floats,
 ) -> Iterations | None:
-    anchor = _anchor(identity, heart, counts, times, names, kernels)
+    anchor = _anchor(identity, spans.lengths, heart, counts, times, names, kernels)
     if anchor == heart and not kernels and (one := _one_update(identity, heart, counts, names)):
         return one
     anchors = np.flatnonzero(identity == anchor)
@@ -115,7 +116,13 @@ def _heart(counts: Ints, times: Floats, names: Sequence[str]) -> int | None:
 
 
 def _anchor(
-    identity: Rows, heart: int, counts: Ints, times: Floats, names: Sequence[str], kernels: bool
+    identity: Rows,
+    lengths: Ints,
+    heart: int,
+    counts: Ints,
+    times: Floats,
+    names: Sequence[str],
+    kernels: bool,
 ) -> int:
     """Something that runs once in each iteration."""
     beats = np.flatnonzero(identity == heart)
@@ -130,7 +137,16 @@ def _anchor(
         slight = (slight or is_training_step(names[heart])) and not is_update(names[candidate])
         if not kernels and (slight or is_interlude(names[candidate])):
             continue
-        before = np.searchsorted(beats, np.flatnonzero(identity == candidate))
+        own = np.flatnonzero(identity == candidate)
+        # A library may pick another kernel for every other length of a growing cache.
+        if kernels and len(own) > 2:
+            lap = slice(own[-2], own[-1])
+            if (
+                lengths[lap][peers[identity[lap]]].sum()
+                < _LEAST_KERNEL_CLOSING * lengths[lap].sum()
+            ):
+                continue
+        before = np.searchsorted(beats, own)
         between = np.diff(before)
         usual = int(np.median(between))
         regular = usual >= 2 and (between == usual).mean() >= _REGULAR_SHARE

@@ -5,14 +5,15 @@ from msgspec import Struct
 
 from tb_tpu_profile.meaning import step_names
 from tb_tpu_profile.meaning.labels import labels_of
+from tb_tpu_profile.meaning.signs import Sign
 from tb_tpu_profile.meaning.work import Activity, activities
 from tb_tpu_profile.model.columns import Ints, Mask, Rows
 from tb_tpu_profile.model.grouping import Groups
 from tb_tpu_profile.model.intervals import NOTHING, Intervals, hulls, spans_of
 from tb_tpu_profile.model.profile import Host, remembered
 from tb_tpu_profile.model.recording import Recording
-from tb_tpu_profile.model.tracks import Track
-from tb_tpu_profile.tables.programs.runs import cpu_runs
+from tb_tpu_profile.model.tracks import Role, Track
+from tb_tpu_profile.tables.programs.runs import cpu_runs, program_runs
 from tb_tpu_profile.tables.stepping.devices import Device
 
 
@@ -27,6 +28,7 @@ class Runs(Struct, frozen=True):
 
 
 _IN_TURN_SHARE = 0.8
+_COMPILED_SHARE = 0.9
 _NO_ROWS = np.empty(0, np.int64)
 NO_RUNS = Runs(_NO_ROWS, NOTHING, _NO_ROWS, [])
 
@@ -36,7 +38,7 @@ def runs_on(host: Host, device: Device) -> Runs:
     assert recording is not None
     if device.modules is not None:
         return _programs_on(host, device.modules)
-    if device.name is None and len((programs := cpu_programs(host)).rows):
+    if len((programs := program_runs_on(host, device)).rows):
         return programs
     working = activities(host, device.hardware)
     wanted = (working >= 0) & (working <= Activity.COLLECTIVE)
@@ -52,7 +54,24 @@ def program_runs_on(host: Host, device: Device) -> Runs:
     """None if the file has only kernels or ops."""
     if device.modules is not None:
         return runs_on(host, device)
-    return cpu_programs(host) if device.is_host else NO_RUNS
+    if device.name is None:
+        return cpu_programs(host)
+    return _gpu_programs(host, device.name) if device.hardware == "GPU" else NO_RUNS
+
+
+@remembered
+def _gpu_programs(host: Host, device: str) -> Runs:
+    """Where XLA's launches tell its runs apart, and those are nearly all that the GPU computes."""
+    labels = labels_of(host)
+    recording = labels.recording
+    if not labels.has(Sign.GPU_PROGRAM) or not (runs := program_runs(host).by_device.get(device)):
+        return NO_RUNS
+    rows = recording.rows_on([t for t in recording.tracks_with(Role.STREAM) if t.device == device])
+    rows = rows[activities(host, "GPU")[recording.kind[rows]] == Activity.COMPUTE]
+    time, compiled = recording.duration_ps[rows], recording.kinds_with("hlo_module")
+    if time[compiled[recording.kind[rows]]].sum() <= _COMPILED_SHARE * time.sum():
+        return NO_RUNS
+    return _programs(recording, runs.rows, runs.spans, ("hlo_module", "program_id"))
 
 
 def _eager_ops(recording: Recording, is_op: Mask) -> Ints:

@@ -41,6 +41,7 @@ HABITS = pa.schema(
         ("inferred", pa.bool_()),
         ("launches", pa.float64()),  # calls on the host
         ("runs", pa.float64()),  # programs or, where `programs` is empty, kernels or ops
+        ("replays", pa.float64()),  # launches of a GPU graph
         ("reads", pa.float64()),
         ("blocks", pa.float64()),
         ("frames", pa.float64()),  # Python calls that a tracer recorded
@@ -93,6 +94,7 @@ class _Habits:
             "inferred": steps.boundaries.is_inferred,
             "launches": self._per_step(thread.launches.start),
             "runs": self._per_step(steps.work.start),
+            "replays": self._per_step(thread.labels.time_in(Sign.GRAPH_LAUNCH).start),
             "reads": self._reads_per_step(),
             "blocks": self._per_step(blocks.start),
             "frames": self._per_step(thread.frames.start),

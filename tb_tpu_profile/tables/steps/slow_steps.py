@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from tb_tpu_profile.meaning import host_names as names
 from tb_tpu_profile.meaning.signs import Sign
+from tb_tpu_profile.meaning.work import Activity
 from tb_tpu_profile.model.columns import no_rows, table_of_rows
 from tb_tpu_profile.model.intervals import (
     NOTHING,
@@ -58,6 +59,7 @@ def slow_steps(host: Host) -> pa.Table:
         time
         - ledger.cause(Cause.PROFILER)
         - covered(shared_by(steps.idle, recompiling), steps.windows)
+        - steps.own.occupancy.time_in(Activity.COMPILING) * (not steps.on_cpu)  # autotuning
     )
     median, limit = map(int, slow_limit(own[steps.counted]))
     waiting = ledger.cause(*INPUT)

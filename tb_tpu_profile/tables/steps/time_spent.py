@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.meaning.gpu_kernels import are_command_buffers
+from tb_tpu_profile.meaning.text_columns import only
 from tb_tpu_profile.meaning.work import Activity
 from tb_tpu_profile.model.columns import Ints, make_table, no_rows, take_or_null
 from tb_tpu_profile.model.grouping import Groups, sum_by
@@ -37,7 +39,8 @@ _Piece = tuple[Entry, Ints, "pa.Array | str | None", Ints]  # with its steps, su
 def _by_op(host: Host, own: DeviceSteps) -> Iterator[_Piece]:
     recording, last = host.recording, 2 * len(own.reasons) - 1
     assert recording is not None
-    names = pc.coalesce(recording.kinds["hlo_op"], recording.kinds["name"])
+    op = recording.kinds["hlo_op"]
+    names = pc.coalesce(only(op, ~are_command_buffers(op)), recording.kinds["name"])
     name_of_kind = Groups(names)
     found = own.occupancy.sweep(_OPS)[2]
     by_entry: dict[Entry, list[int]] = {}

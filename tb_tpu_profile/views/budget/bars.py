@@ -16,6 +16,7 @@ from tb_tpu_profile.views.budget.replies import BudgetBar
 
 _WORTH_A_REMEDY = 0.02  # of a step
 _ALWAYS_LOST = 0.15  # of the floor: even large matmuls fall this short of the peak
+_ALWAYS_LOST_ON_GPU = 0.6  # those with sides of 4096 and more lose 0.5 on an H200
 
 
 class _About(NamedTuple):
@@ -111,6 +112,9 @@ def _remedy(profile: Profile, step: UsualStep, bar: Bar) -> str | None:
     ps = waterfall(profile).ps
     if bar is Bar.BELOW_PEAK and ps[bar] < _ALWAYS_LOST * ps[Bar.USEFUL]:
         return None
+    on_gpu = hardware_of(profile) == "GPU"
+    if bar is Bar.BELOW_PEAK and on_gpu and ps[bar] < _ALWAYS_LOST_ON_GPU * ps[Bar.USEFUL]:
+        return "Even large matmuls lose this much on a GPU, which lowers its clock under load."
     or_split = ", or weights that are split fewer ways" * (rates(profile, None).devices > 1)
     aligned = f" Check that their dimensions are multiples of {peaks(profile).matrix_unit or 128}."
     aligned *= hardware_of(profile) != "CPU"
