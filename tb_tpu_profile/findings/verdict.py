@@ -23,6 +23,9 @@ from tb_tpu_profile.tables.framework import advice
 from tb_tpu_profile.tables.hardware import hardware_of
 from tb_tpu_profile.tables.ops.doubts import doubts
 from tb_tpu_profile.tables.ops.efficiency import rated_ops
+from tb_tpu_profile.tables.ops.op_events import COMMAND_BUFFERS
+from tb_tpu_profile.tables.ops.tables import unattributed_table
+from tb_tpu_profile.tables.ops.totals import totals
 from tb_tpu_profile.tables.serving.floor import decode_floor
 from tb_tpu_profile.tables.serving.server import IN_A_PASS, Server, server_of
 from tb_tpu_profile.tables.steps.summaries import devices, steps
@@ -164,7 +167,12 @@ def _outside(step: UsualStep) -> str:
 
 
 def _doubted(profile: Profile) -> str:
-    """What keeps a busy TPU from being taken at its word."""
+    """What keeps a busy device from being taken at its word."""
+    if hardware_of(profile) == "GPU" and _mostly_buffered(profile):
+        return (
+            " Most of that is in command buffers, whose ops are not known. Open an `.xplane.pb`"
+            " with HLO, or profile with `XLA_FLAGS=--xla_gpu_enable_command_buffer=`."
+        )
     if hardware_of(profile) != "TPU" or not any(host.facts.event_count for host in profile.hosts):
         return ""
     if op_costs(profile) is None:
@@ -175,9 +183,15 @@ def _doubted(profile: Profile) -> str:
     return "".join(f" {doubt}" for doubt in doubts(profile, only_impossible=True)[:1])
 
 
+def _mostly_buffered(profile: Profile) -> bool:
+    rows = unattributed_table(profile).select(["name", "self_ps"]).to_pylist()
+    buffered = sum(row["self_ps"] or 0 for row in rows if row["name"] == COMMAND_BUFFERS)
+    return 2 * buffered > (totals(profile).busy_ps or 0)
+
+
 def _main_sorts(profile: Profile) -> str:
     costs = op_costs(profile)
-    if costs is None or not costs.share.any():
+    if costs is None or not costs.share.any() or _mostly_buffered(profile):
         return ""
     rows = np.flatnonzero(costs.share > 0)
     multiplies = np.zeros(len(costs.share), bool)

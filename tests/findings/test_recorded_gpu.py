@@ -76,3 +76,19 @@ def test_each_matmul_in_a_command_buffer_gets_its_own_kernel(opened, job, count)
 def test_twin_fusions_that_share_a_kernel_each_run_once_a_step(opened):
     query = "SELECT runs FROM ops WHERE name LIKE 'loop_rsqrt_fusion%'"
     assert opened("jax-healthy").sql(query)["runs"].to_pylist() == [8] * 5
+
+
+def test_command_buffers_without_hlo_earn_no_all_clear(opened):
+    overview = opened("json-float32").view("overview")
+    assert overview["verdict_level"] == "unknown" and "command buffers" in overview["verdict"]
+
+
+def test_a_trace_starts_at_its_first_event_however_recent_its_base_time(opened):
+    assert (
+        opened("torch-graphs").sql("SELECT min(start_ps) AS ps FROM events")["ps"][0].as_py() < MS
+    )
+
+
+def test_a_command_buffer_that_is_built_during_the_capture_is_matched_too(opened):
+    query = "SELECT count(*) AS ops FROM ops WHERE flops / runs > 1e11 GROUP BY module"
+    assert opened("jax-recompile").sql(query)["ops"].to_pylist() == [27, 27]

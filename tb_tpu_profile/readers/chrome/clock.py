@@ -13,6 +13,7 @@ from tb_tpu_profile.readers.chrome.scanning import Scanned
 
 _NS_PER_US = 1000
 _LARGEST_US = 4 * 10**15  # so that a base plus a time fits 64 bits of nanoseconds
+_BASE_IS_START_US = 60 * 10**6
 _RELATIVE_US = 3600 * 10**6  # a trace that starts before this counts from its own zero
 _SPAN_US = 50 * 86_400 * 10**6  # a start plus a duration of this size fits 64 bits of picoseconds
 _UNIX_NS = range(10**18, 4 * 10**18)  # the years 2001 to 2096
@@ -52,7 +53,8 @@ def set_clock(
         message = 'Events whose "ts", in microseconds, lies weeks from the rest were skipped.'
         notices.append(Notice("time-out-of-range", message, int(far)))
 
-    origin_us = 0 if 0 <= first < _RELATIVE_US else first
+    # PyTorch's base is the start of a quarter, which may be minutes ago.
+    origin_us = 0 if 0 <= first < (_BASE_IS_START_US if base_ns else _RELATIVE_US) else first
     time -= origin_us
     time *= PS_PER_US
     time += scanned.time_ps

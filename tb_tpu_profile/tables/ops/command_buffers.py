@@ -31,8 +31,9 @@ def instructions_of(hlo: "Columns", names: pa.Array, kernel: Rows, launch: Ints)
     named = np.where((named >= 0) & is_fusion[named], named, -1)
     # Equal fusions share the kernel, and so the name, of one of them.
     sort = Groups(gpu_kernels.without_numbers(own_names), hlo.shape[order]).of_row
-    emits = np.isin(sort, sort[named[named >= 0]]) & is_fusion
-    emitters, calls, twin = np.flatnonzero(emits), np.flatnonzero(~emits), named[kernel]
+    twin = named[kernel]
+    emits = np.isin(sort, sort[twin[twin >= 0]]) & is_fusion
+    emitters, calls = np.flatnonzero(emits), np.flatnonzero(~emits)
     if not len(emitters):
         return np.full(len(kernel), -1)
 

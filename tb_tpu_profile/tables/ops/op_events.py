@@ -244,9 +244,12 @@ def _unbuffered(host: Host, events: OpEvents, kinds: pa.Table, buffered: Mask) -
 
     recording, (modules, ids) = events.recording, _modules(host, events.recording, kinds)
     rows = recording.rows_on(events.tracks)
-    rows = rows[buffered[events.op_of(rows)]]
+    rows = rows[activities(host, "GPU")[recording.kind[rows]] != Activity.COPY]
     launch = recording.stat("correlation_id").at(rows)
-    order = np.lexsort((recording.start_ps[rows], launch))[np.count_nonzero(launch < 0) :]
+    # In a buffer that was built during the capture some kernels name their op, and keep it.
+    replayed = np.isin(launch, launch[buffered[events.op_of(rows)] & (launch >= 0)])
+    rows, launch = rows[replayed], launch[replayed]
+    order = np.lexsort((recording.start_ps[rows], launch))
     rows, launch, old = rows[order], launch[order], events.op_of(rows[order])
     programs, tables, new = Groups(modules), [events.ops], np.full(len(rows), -1)
     for program in np.unique(programs.of_row[old]).tolist():
@@ -255,7 +258,8 @@ def _unbuffered(host: Host, events: OpEvents, kinds: pa.Table, buffered: Mask) -
         own = np.flatnonzero(programs.of_row[old] == program)
         turn = np.unique(launch[own], return_inverse=True)[1]
         found = instructions_of(module.columns, kinds["name"].combine_chunks(), old[own], turn)
-        own, found = own[found >= 0], found[found >= 0]
+        wanted = (found >= 0) & buffered[old[own]]
+        own, found = own[wanted], found[wanted]
         pairs = Groups(old[own], found)
         new[own] = sum(map(len, tables)) + pairs.of_row
         was = old[own[pairs.first]]
