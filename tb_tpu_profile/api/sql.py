@@ -189,11 +189,14 @@ def _connect(memory_bytes: int = _LEAST_MEMORY_BYTES) -> duckdb.DuckDBPyConnecti
     return connection
 
 
+_parser = functools.cache(_connect)  # opening a database takes longer than most queries
+
+
 def _check_is_one_select(text: str) -> None:
     if re.search("[\ud800-\udfff]", text):
         raise ProfileError("The query is not valid UTF-8.")
     try:
-        with _connect() as connection:
+        with _parser().cursor() as connection:
             statements = connection.extract_statements(text)
     except duckdb.Error as error:
         raise ProfileError(_explain(error)) from None

@@ -23,6 +23,7 @@ _WORD = 8  # an entry is its bytes, then a hash for each block, then the number 
 _ENTRY_NAME = re.compile(r"[0-9a-f]{32,40}|unfinished-\w+")
 _ABANDONED_SECONDS = 3600
 _MAPPED_FROM_BYTES = 4 << 20
+_unswept_bytes: dict[tuple[Path, int], int] = {}  # not per run: a sweep looks at every entry
 
 
 def digest(identity: object) -> str:
@@ -104,7 +105,6 @@ class Cache:
         self.folder = Path(os.path.expanduser(home), name).absolute()
         self.limit_bytes = limit_bytes or budgets.cache_bytes()
         self.is_waited_for = False  # by a process that ends after one answer
-        self._unswept_bytes = self.limit_bytes  # so that the first write sweeps
 
     def key(self, *identity: object) -> str:
         return digest((code_version(), identity))
@@ -160,9 +160,10 @@ class Cache:
         written.close()
         with contextlib.suppress(PermissionError):  # Windows cannot replace a file in use
             os.replace(file.name, os.path.join(self.folder, key))
-        self._unswept_bytes += size
-        if self._unswept_bytes >= self.limit_bytes // 20:
-            self._unswept_bytes = 0
+        which = self.folder, self.limit_bytes  # a process's first write to it sweeps
+        _unswept_bytes[which] = _unswept_bytes.get(which, self.limit_bytes) + size
+        if _unswept_bytes[which] >= self.limit_bytes // 20:
+            _unswept_bytes[which] = 0
             self._sweep()
 
     def _sweep(self) -> None:
