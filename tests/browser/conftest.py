@@ -1,4 +1,4 @@
-"""One TensorBoard and one Chromium for all browser tests. Each test gets a page of its own."""
+"""One TensorBoard and one Chromium for all browser tests. Each test loads the plugin afresh."""
 
 import shutil
 
@@ -56,6 +56,21 @@ def new_tab(browser):
     assert not problems
 
 
+@pytest.fixture(scope="package")
+def spare_tabs():
+    return {}
+
+
 @pytest.fixture
-def tab(new_tab, server):
-    return new_tab(server.url)
+def tab(request, browser, spare_tabs, server):
+    """In the page that the last test left, if that one passed. A console error fails the test."""
+    failures = request.session.testsfailed
+    tab = spare_tabs.pop(server.url, None) or Tab(browser, server.url)
+    yield tab
+    problems = tab.problems[:]
+    if not problems and request.session.testsfailed == failures and tab.empty():
+        tab.problems.clear()
+        spare_tabs[server.url] = tab
+    else:
+        tab.page.context.close()
+    assert not problems

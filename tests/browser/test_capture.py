@@ -14,26 +14,39 @@ from tests.support.xspace import MS, Space
 PATIENCE = {"timeout": 120_000}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def jax_job():
+    """It trains without rest, so it lives no longer than its test."""
     require("jax")
     with live.job() as address:
         yield address
 
 
+@pytest.fixture
+def jax_board(jax_job, tmp_path):
+    with TensorBoard("--logdir", tmp_path, f"--tpu_profile_capture_address={jax_job}") as started:
+        yield started
+
+
 @pytest.fixture(scope="module")
-def board(jax_job, tmp_path_factory):
+def server(tmp_path_factory):
     logdir = tmp_path_factory.mktemp("captures")
-    flags = (f"--tpu_profile_capture_address={jax_job}", "--tpu_profile_host_names=my.board.test")
+    flags = (
+        f"--tpu_profile_capture_address={closed_address()}",
+        "--tpu_profile_host_names=my.board.test",
+    )
     with TensorBoard("--logdir", logdir, *flags) as started:
         yield started
 
 
 @pytest.fixture
-def tab(new_tab, board):
-    opened = new_tab(board.url)
-    opened.open()
-    return opened
+def board(server):
+    return server
+
+
+@pytest.fixture
+def tab(tab):
+    return tab.open()
 
 
 def open_dialog(tab):
@@ -51,7 +64,8 @@ def capture(dialog, address, duration_ms):
     press(dialog, "Capture")
 
 
-def test_captures_a_real_jax_job_and_explores_it(tab, board, jax_job):
+def test_captures_a_real_jax_job_and_explores_it(new_tab, jax_board, jax_job):
+    tab = new_tab(jax_board.url).open()
     dialog = open_dialog(tab)
     expect(dialog.get_by_label("Profiler address")).to_have_value(jax_job)
     expect(dialog).to_contain_text("Connected", **PATIENCE)
@@ -61,7 +75,7 @@ def test_captures_a_real_jax_job_and_explores_it(tab, board, jax_job):
     expect(dialog).to_be_hidden(**PATIENCE)
     tab.settle()
     run = tab.state()["run"]
-    assert run == board.get("runs").json()[0]
+    assert run == jax_board.get("runs").json()[0]
 
     tab.open(run=run, view="timeline")
     expect(tab.main).to_contain_text("/host:CPU")

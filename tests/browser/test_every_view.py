@@ -65,17 +65,18 @@ def test_real_profiles(new_tab, corpus_server):
     assert not faults, "\n".join(faults)
 
 
-def test_accessible_and_within_a_small_screen_in_both_themes(new_tab, server, logdir, add_run):
+def test_accessible_and_within_a_small_screen_in_both_themes(tab, server, logdir, add_run):
     hlo = {"jit_f(1)": small_model().bytes()}
     Training(hosts=2, hlo=hlo, infeed_ps=2 * 10**9).save(logdir / "every")
     Training().save(logdir / "every", "base")
     traced = add_run(FIXTURES / "tensor_tracer" / "history", "every-traced")
-    tab = new_tab(server.url, width=1280, height=720)
+    tab.page.set_viewport_size({"width": 1280, "height": 720})
     faults = []
     for view in view_names(server):
         run = traced if view == "tensor-tracer" else "every/run"
         faults += faults_of(tab, run=run, view=view, baseline="every/base")
         for dark in (False, True):
-            found = tab.set_dark(dark).serious_accessibility_findings()
+            found = tab.set_dark(dark).serious_accessibility_findings(colours_only=dark)
             faults += [f"{view}{' (dark)' * dark}: {finding}" for finding in found]
+    tab.set_dark(False)
     assert not faults, "\n".join(faults)

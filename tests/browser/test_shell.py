@@ -55,8 +55,9 @@ def test_views_are_grouped_by_question_and_folded_away_without_data(tab, trainin
 
 
 @pytest.mark.parametrize("width", [420, 1010])
-def test_the_top_bar_fits_a_narrow_window(new_tab, server, run, training, width):
-    tab = new_tab(server.url, width=width).open(run=run, view="kernels", baseline=training)
+def test_the_top_bar_fits_a_narrow_window(tab, run, training, width):
+    tab.page.set_viewport_size({"width": width, "height": 900})
+    tab.open(run=run, view="kernels", baseline=training)
     bar = tab.frame.get_by_role("banner")
     boxes = [button.bounding_box() for button in bar.get_by_role("button").all()]
     assert max(box["x"] + box["width"] for box in boxes) <= width
@@ -80,7 +81,7 @@ def test_the_address_follows_the_tab_and_back_forward_and_refresh_follow_it(tab,
     tab.settle(view="kernels")
 
     view_link(tab, "SQL").click()  # comes back as it was left
-    expect(tab.refresh().main.get_by_role("gridcell")).to_have_text("a+b+c")
+    expect(tab.refresh(whole_page=True).main.get_by_role("gridcell")).to_have_text("a+b+c")
 
     tab.open(run=run, view="absent", v=2)
     expect(tab.main).to_contain_text("There is no view named “absent”")

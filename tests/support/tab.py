@@ -37,7 +37,9 @@ def launch_chromium(playwright):
     found = shutil.which("chromium") or shutil.which("google-chrome")
     rules = "MAP *.board.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
     quiet = [f"--host-resolver-rules={rules}"]
-    return playwright.chromium.launch(executable_path=found, args=[*quiet, "--no-proxy-server"])
+    return playwright.chromium.launch(
+        executable_path=found, args=[*quiet, "--no-proxy-server", "--disable-gpu"]
+    )
 
 
 def tab_hash(**state):
@@ -52,13 +54,19 @@ class Tab:
         expect.set_options(timeout=TIMEOUT_MS / 2)
         self.url = url
         self.problems = []
-        size = {"width": width, "height": height}
-        self.page = browser.new_page(viewport=size, reduced_motion="reduce", **context)
+        self._size = {"width": width, "height": height}
+        self.page = browser.new_page(viewport=self._size, reduced_motion="reduce", **context)
         self.page.set_default_timeout(TIMEOUT_MS)
         self.page.on("console", self._on_console)
-        self.page.on("pageerror", lambda error: self.problems.append(f"{error}\n{error.stack}"))
+        self.page.on("pageerror", self._on_error)
         self.page.on("request", self._on_request)
-        self.frame = None
+        self.frame = self._emptied = None
+        self._is_reused = False
+
+    def _on_error(self, error):
+        # What an earlier frame listened to in TensorBoard's page still calls it, in vain.
+        if not (self._is_reused and error.message.startswith("Blocked a restricted frame")):
+            self.problems.append(f"{error}\n{error.stack}")
 
     def _on_console(self, message):
         if message.type == "error" and not _ITS_FONTS.match(message.location["url"]):
@@ -76,12 +84,33 @@ class Tab:
 
     def open(self, **state):
         """Goes to `run=..., view=..., ...`. After the first time, only the hash changes."""
-        if self.frame is None:
+        if self._emptied:
+            self.page.evaluate("hash => location.replace(hash)", tab_hash(**state))
+            self.frame.goto(self._emptied)
+            self._emptied = None
+            self.attach(self.page)
+        elif self.frame is None:
             self.page.goto(self.url + tab_hash(**state))
             self.attach(self.page)
         else:
             self.frame.evaluate("hash => { parent.location.hash = hash }", tab_hash(**state))
         return self.settle(**state)
+
+    def empty(self):
+        """Has the next `open` start the plugin afresh, within TensorBoard's page, which takes ten
+        times as long to load. Returns False if that page is no longer as it was."""
+        is_inside = self.frame and self.frame.parent_frame is self.page.main_frame
+        if not is_inside or self.frame.is_detached() or self.page.locator(".dark-mode").count():
+            return False
+        self.page.unroute_all()
+        self.page.set_viewport_size(self._size)
+        self._emptied, self._is_reused = self._emptied or self.frame.url, True
+        self.frame.goto("about:blank")
+        self.page.evaluate(
+            "localStorage.clear(); sessionStorage.clear(); document.activeElement.blur()"
+        )
+        self.page.mouse.move(0, 0)
+        return True
 
     def attach(self, tensorboard_page):
         element = tensorboard_page.wait_for_selector("iframe[src*='name=tpu_profile']")
@@ -89,10 +118,15 @@ class Tab:
         self.frame.wait_for_selector("main, [role=alert]")
         self.main = self.frame.locator("main")
 
-    def refresh(self):
-        """Loads the whole page again, as following a copied link does."""
+    def refresh(self, whole_page=False):
+        """Starts the plugin again from the address, as following a copied link does."""
         self.state()
-        self.page.reload()
+        if whole_page:
+            self.page.reload()
+        else:
+            source, self._is_reused = self.frame.url, True
+            with self.frame.expect_navigation(url=source):
+                self.frame.evaluate("setTimeout(() => location.reload())")
         self.attach(self.page)
         return self.settle()
 
@@ -128,11 +162,13 @@ class Tab:
             self.page.screenshot(path=f"{stem}-{theme}.png")
         self.set_dark(False)
 
-    def serious_accessibility_findings(self):
+    def serious_accessibility_findings(self, colours_only=False):
         axe = Path(__file__).parents[2] / "node_modules" / "axe-core" / "axe.min.js"
         if not self.frame.evaluate("'axe' in window"):
             self.frame.evaluate(axe.read_text())
-        found = self.frame.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+        only = {"runOnly": ["color-contrast", "link-in-text-block"]}
+        options = {"resultTypes": ["violations"], **(only if colours_only else {})}
+        found = self.frame.evaluate("async how => (await axe.run(how)).violations", options)
         return [
             f"{finding['id']}: {node['html'][:200]}: {node['failureSummary']}"
             for finding in found
