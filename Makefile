@@ -4,21 +4,31 @@ RESOLUTION ?= lowest-direct
 unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
+# Many tests wait, so three fill two cores. In their own order, the slow browser tests start early.
+IN_PARALLEL := -n 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test test-versions lint build install bench screenshots browsers tools
+.PHONY: run test test-python test-frontend test-packages test-versions lint build install bench
+.PHONY: screenshots browsers system-browsers tools
 
 # Without LOGDIR: the demo, with a small JAX job to capture. It prints where captures are kept.
 run: .venv/.run build
 	$(BIN)/tb-tpu-profile $(if $(LOGDIR),serve "$(LOGDIR)",demo) $(if $(PORT),--port $(PORT))
 
-# Many tests wait, so three fill two cores. In their own order, the slow browser tests start early.
-test: install browsers lint
+# Side by side, since none of these keeps every core busy from start to end.
+test:
+	@$(MAKE) --no-print-directory -j4 test-python test-packages lint test-frontend
+
+test-python: install browsers
+	$(BIN)/pytest $(IN_PARALLEL)
+
+test-frontend: install
 	npm test
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+
+test-packages: install
 	sh scripts/check-packages.sh $(BIN)
 
 test-versions: install browsers
-	sh scripts/check-versions.sh $(RESOLUTION) $(PYTHON)
+	sh scripts/check-versions.sh $(RESOLUTION) $(PYTHON) $(IN_PARALLEL)
 
 lint: install
 	$(BIN)/ruff check .
@@ -37,7 +47,9 @@ bench: install browsers
 screenshots: install browsers
 	$(BIN)/python -m scripts.take_screenshots
 
-install: .venv/.dev build
+# In a make of its own, which sees that a first install has built the extensions already.
+install: .venv/.dev
+	@$(MAKE) --no-print-directory build
 
 build: .venv/.run .venv/.native
 	$(BIN)/python setup.py --quiet build_schemas build_bundle
@@ -46,8 +58,11 @@ build: .venv/.run .venv/.native
 	$(BIN)/python setup.py --quiet build_ext --inplace
 	touch $@
 
-browsers:
+system-browsers:
 	@sh scripts/install-browsers.sh
+
+browsers: system-browsers .venv/.dev
+	@command -v chromium >/dev/null || command -v google-chrome >/dev/null || $(BIN)/playwright install chromium
 
 tools:
 	@command -v npm >/dev/null || { echo "Node.js 20.19 or later, with npm, is needed."; exit 1; }

@@ -16,7 +16,10 @@ for tool in node npm; do
   printf '#!/bin/sh\necho "the sdist must not need %s" >&2\nexit 1\n' $tool >no-node/$tool
   chmod +x no-node/$tool
 done
-export PATH="$work/no-node:$PATH" TB_TPU_PROFILE_CACHE="$work/cache"
+# What is checked is that the sdist is whole. Optimising would take five times as long.
+printf '#!/bin/sh\nexec %s "$@" -O0\n' "${CC:-cc}" >cc
+chmod +x cc
+export CC="$work/cc" PATH="$work/no-node:$PATH" TB_TPU_PROFILE_CACHE="$work/cache"
 "$bin/uv" build --quiet --wheel --python "$bin/python" --out-dir dist dist/*.tar.gz
 "$bin/uv" venv --quiet --python "$bin/python" user
 "$bin/uv" pip install --quiet --python user/bin/python dist/*.whl

@@ -21,4 +21,4 @@ cd "$work/source"
 cat pins
 grep -q "^tensorboard==2.20" pins && echo "setuptools<81" >>pins  # it imports pkg_resources
 "$uv" pip install --quiet --python .venv/bin/python -r pins --group test --editable .
-.venv/bin/pytest -n 2 --dist loadfile -q "$@"
+.venv/bin/pytest -q "$@"

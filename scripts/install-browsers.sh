@@ -1,12 +1,11 @@
 #!/bin/sh
-# Installs the browsers that the tests drive, where they are missing.
+# Installs the browsers that the tests drive from Debian's packages, where they are missing.
 set -eu
 
 has() { command -v "$1" >/dev/null 2>&1; }
-has_chromium() { has chromium || has google-chrome; }
 
 missing=""
-has_chromium || missing="chromium"
+has chromium || has google-chrome || missing="chromium"
 has firefox-esr || has firefox || missing="$missing firefox-esr"
 [ -n "$missing" ] || exit 0
 
@@ -22,5 +21,4 @@ if grep -qs '^ID=debian' /etc/os-release; then
   fi
 fi
 
-has_chromium || .venv/bin/playwright install chromium
 has firefox-esr || has firefox || echo "Firefox is not installed, so its test will be skipped."
