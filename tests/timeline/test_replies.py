@@ -144,6 +144,14 @@ def test_the_strip_shows_how_busy_the_devices_are(tmp_path):
     assert strip["device_busy"][205:395] == pytest.approx([0.25] * 190, abs=0.08)
 
 
+def test_the_strip_counts_kernels_that_begin_before_the_last_has_ended(tmp_path):
+    space = Space()
+    stream = space.plane("/device:GPU:0").line("Stream #7(Compute)")
+    for i in range(1000):
+        stream.event("gemm", i * 100 * US, 101 * US)
+    assert min(ask(open_profile(space.save(tmp_path)), "strip")["device_busy"]) > 0.95
+
+
 def test_steps_to_jump_between_are_those_of_the_steps_table(training):
     text = "SELECT * FROM steps WHERE host = 'worker-0' AND device = 'TPU:0' ORDER BY start_ps"
     expected = open_run(training.path).sql(text)

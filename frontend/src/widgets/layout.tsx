@@ -72,10 +72,11 @@ interface StatProps {
 export function Stat({ label, value, note, help, tone, estimated }: StatProps) {
   return (
     <div class="stat" title={help}>
-      <div class="stat-label">
-        {label} {estimated && <Badge>estimate</Badge>}
+      <div class="stat-label">{label}</div>
+      <div class="stat-figure">
+        <div class={`stat-value ${tone ?? ""}`}>{value ?? UNKNOWN}</div>
+        {estimated && <Badge>estimate</Badge>}
       </div>
-      <div class={`stat-value ${tone ?? ""}`}>{value ?? UNKNOWN}</div>
       {note && <div class="note">{note}</div>}
     </div>
   );

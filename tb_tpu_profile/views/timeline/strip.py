@@ -14,6 +14,7 @@ from tb_tpu_profile.views.timeline.sampling import Sample, sample
 
 BINS = 400
 _SLICES = 200_000
+_KERNEL_LANES = 4
 
 
 def _edges(profile: Profile) -> Ints:
@@ -36,7 +37,7 @@ def strip(profile: Profile, *, loaded: list[str] | None = None, shift: str = "")
     busy_by_device: dict[tuple[int, str | None], Floats] = {}
     for found in sample(list(map(_device_lanes, layers)), *time_range(profile), 4 * BINS, _SLICES):
         layer, bounds = found.source.layer, np.append(0, np.cumsum(found.sizes))
-        for lane, number in enumerate(found.source.tracks):
+        for lane, number in enumerate(np.repeat(found.source.tracks, found.source.depth_counts)):
             device = layer.host.index, layer.recording.tracks[number].device
             busy = _busy_share(found, slice(bounds[lane], bounds[lane + 1]), edges)
             busy_by_device[device] = busy_by_device.get(device, 0) + busy
@@ -46,13 +47,17 @@ def strip(profile: Profile, *, loaded: list[str] | None = None, shift: str = "")
 
 
 def _device_lanes(layer: Layer) -> LaneSet:
-    """The top lane of each track of ops or kernels."""
+    """The top lane of ops, which nest. A kernel that overlaps the last is in a lower one."""
     working = [
         track.role in (Role.OPS, Role.STREAM) and track.hardware != "SparseCore"
         for track in layer.recording.tracks
     ]
-    tracks = np.flatnonzero(working & (np.diff(layer.index.track_lanes) > 0))
-    return LaneSet(layer, tracks, np.zeros_like(tracks), np.ones_like(tracks))
+    depths = np.diff(layer.index.track_lanes)
+    tracks = np.flatnonzero(working & (depths > 0))
+    most = [_KERNEL_LANES if layer.recording.tracks[n].role is Role.STREAM else 1 for n in tracks]
+    return LaneSet(
+        layer, tracks, np.zeros_like(tracks), np.minimum(depths[tracks], np.array(most, np.int64))
+    )
 
 
 def _busy_share(found: Sample, lane: slice, edges: Ints) -> Floats:
