@@ -17,5 +17,8 @@ def self_times(
 def check_order(start: _Ints, duration: _Ints, bounds: _Ints) -> tuple[NDArray[np.bool_], int, int]:
     """Which groups are out of order; the earliest start; the latest end."""
 
+def unsettled(start: _Ints) -> _Ints:
+    """The rows that a sort by start may move: few, unless spans were written as they ended."""
+
 def rows_of_kinds(kind: _Kinds, wanted: _Flags) -> _Ints: ...
 def mark_kinds(kind: _Kinds, used: _Flags) -> None: ...

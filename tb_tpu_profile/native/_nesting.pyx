@@ -122,6 +122,19 @@ def check_order(const int64_t[::1] start, const int64_t[::1] duration, const int
     return result.view(np.bool_), earliest, latest
 
 
+def unsettled(const int64_t[::1] start):
+    cdef Py_ssize_t i, count = start.shape[0]
+    result = np.empty(count, np.uint8)
+    cdef uint8_t[::1] marks = result
+    cdef int64_t latest = INT64_MIN, earliest = INT64_MAX
+    with nogil:
+        for i in range(count):
+            marks[i], latest = start[i] <= latest, max(latest, start[i])
+        for i in range(count - 1, -1, -1):
+            marks[i], earliest = marks[i] | (start[i] >= earliest), min(earliest, start[i])
+    return np.flatnonzero(result.view(np.bool_))
+
+
 def rows_of_kinds(const int32_t[::1] kind, const uint8_t[::1] wanted):
     # Only the pages that are written to take memory.
     result = np.empty(kind.shape[0], np.int64)

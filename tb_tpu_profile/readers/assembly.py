@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tb_tpu_profile.model import limits
-from tb_tpu_profile.model.columns import Ints, Rows, make_table, table_of_rows, to_numpy
+from tb_tpu_profile.model.columns import Ints, Rows, make_table, ranges, table_of_rows, to_numpy
 from tb_tpu_profile.model.contents import Contents, Facts, Notice
 from tb_tpu_profile.model.errors import DamagedError
 from tb_tpu_profile.model.schemas import recorded
@@ -101,8 +101,8 @@ def assemble_grouped(
         unsorted, start_ps, end_ps = _nesting.check_order(*spans)
     for may_mend in (True, False):
         if unsorted.any():
-            new_row = _sort_tracks(events, bounds, np.flatnonzero(unsorted))
-            stats = {name: _moved(new_row, *stat) for name, stat in stats.items()}
+            new_row, moved = _sort_tracks(events, bounds, np.flatnonzero(unsorted))
+            stats = {name: _resorted(new_row, moved, *stat) for name, stat in stats.items()}
             flows = None if flows is None else (new_row[flows[0]], new_row[flows[1]])
         if not (may_mend and is_summed and _mend(events, stats, contents)):
             break
@@ -150,22 +150,33 @@ def _moved(new_row: Rows, rows: Rows, values: Ints) -> tuple[Rows, Ints]:
 def _in_order(start_ps: Ints, duration_ps: Ints) -> Rows:
     """By start, the longer first. Tracks are nearly in order, which a sort by one key exploits."""
     order = np.argsort(start_ps, kind="stable")
-    starts = start_ps[order]
+    starts = start_ps.take(order)
     same = starts[1:] == starts[:-1]
     tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
     order[tied] = order[tied][np.lexsort((-duration_ps[order[tied]], starts[tied]))]
     return order
 
 
-def _sort_tracks(events: EventColumns, bounds: Ints, tracks: Rows) -> npt.NDArray[np.int32]:
-    """Sorts those tracks in place, and returns where each row went."""
-    new_row = np.arange(len(events.kind), dtype=np.int32)
+def _sort_tracks(events: EventColumns, bounds: Ints, tracks: Rows) -> tuple[Rows, Rows]:
+    """Sorts those tracks in place. Returns where each row went, and those that may have moved."""
+    new_row, moved = np.arange(len(events.kind), dtype=np.int32), []
     for first, end in zip(bounds[tracks].tolist(), bounds[tracks + 1].tolist(), strict=True):
-        order = _in_order(events.start_ps[first:end], events.duration_ps[first:end])
+        moved.append(rows := _nesting.unsettled(events.start_ps[first:end]) + first)
+        before = rows.take(_in_order(events.start_ps.take(rows), events.duration_ps.take(rows)))
         for column in events:
-            column[first:end] = column[first:end][order]
-        new_row[first:end] = _inverse(order) + first
-    return new_row
+            column[rows] = column.take(before)
+        new_row[before] = rows
+    return new_row, np.concatenate(moved).astype(np.int32)
+
+
+def _resorted(new_row: Rows, moved: Rows, rows: Rows, values: Ints) -> tuple[Rows, Ints]:
+    """As `_moved`, for a stat that ascends by row. It may be changed in place."""
+    if 16 * len(moved) > len(rows):
+        return _moved(new_row, rows, values)
+    first = np.searchsorted(rows, moved)
+    places = ranges(first, np.searchsorted(rows, moved, "right") - first)
+    rows[places], values[places] = _moved(new_row, rows[places], values[places])
+    return rows, values
 
 
 def _track_table(tracks: Sequence[TrackName], bounds: Ints) -> pa.Table:
