@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tb_tpu_profile.cli.lines import print_columns, print_prose, stroke, text
+from tb_tpu_profile.cli.lines import GAP, print_columns, print_prose, room, stroke, text, width
 from tb_tpu_profile.cli.terminal import print_rows
 from tb_tpu_profile.model import units
 
-_BAR_WIDTH = 30
+_WIDEST_BAR, _NARROWEST_BAR = 30, 10
 _MOST_PARTS, _MOST_REMEDIES = 40, 3
 _LEAST_PART_SHARE = 0.002
 _PHASES = ("forward", "backward", "recompute", "optimizer", "other")
@@ -36,10 +36,17 @@ def _figures(headline: Row) -> dict[str, str]:
     }
 
 
-def bar(start: float, end: float) -> str:
-    """Between two shares of a step."""
-    first = round(start * _BAR_WIDTH)
-    return " " * first + text(stroke("█", "#", round(end * _BAR_WIDTH) - first), "blue")
+def print_bars(parts: Sequence[tuple[str, float, float]], stacked: bool = False) -> None:
+    """Each part's name, time and share of a step. `stacked` bars start where the last ended."""
+    rows = [[text(name), units.format_time(ps), units.format_share(at)] for name, ps, at in parts]
+    taken = 2 + sum(max(map(width, column)) + GAP for column in zip(*rows, strict=True))
+    length, end = min(max(room() - taken, _NARROWEST_BAR), _WIDEST_BAR), 0.0
+    for row, (_, _, share) in zip(rows, parts, strict=True):
+        start = end if stacked else 0.0
+        first, last = round(start * length), round((end := start + share) * length)
+        drawn = " " * first + text(stroke("█", "#", last - first), "blue")
+        row.append(drawn if last > first else "")
+    print_columns([], rows, {1, 2})
 
 
 def print_headline(headline: Row) -> None:
@@ -77,12 +84,7 @@ def print_budget(result: Row) -> None:
 
 def _print_waterfall(bars: Sequence[Row]) -> None:
     print_prose(text("\nA step on one device", "bold"))
-    rows, start = [], 0.0
-    for each in bars:
-        drawn = bar(start, start := start + each["share"])
-        share = units.format_share(each["share"])
-        rows.append([text(each["name"]), units.format_time(each["ps"]), share, drawn])
-    print_columns([], rows, {1, 2})
+    print_bars([(each["name"], each["ps"], each["share"]) for each in bars], stacked=True)
     mendable = sorted((each for each in bars if each["remedy"]), key=lambda each: -each["ps"])
     for each in mendable[:_MOST_REMEDIES]:
         print_prose(text(f"{each['title']}: ", "bold") + text(each["remedy"]))

@@ -1,6 +1,7 @@
 """Runs a command, and turns failures into one message and an exit code."""
 
 import contextlib
+import errno
 import os
 import sys
 
@@ -36,14 +37,21 @@ def _run(words: list[str]) -> None:
         else:
             from tb_tpu_profile.cli.app import app
 
-            app(words, prog_name="tb-tpu-profile")
+            try:
+                app(words, prog_name="tb-tpu-profile")
+            finally:
+                sys.stdout.flush()
     except ProfileError as error:
         say(f"Error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except MemoryError:
         say("Error: memory ran out.")
         sys.exit(1)
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            say(f"Error: the output is cut short. {error.strerror}.")
+        elif not isinstance(error, BrokenPipeError):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit complains again
         sys.exit(1)
     except KeyboardInterrupt:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tb_tpu_profile.cli.budget_text import bar, print_headline
-from tb_tpu_profile.cli.lines import print_columns, print_prose, text
+from tb_tpu_profile.cli.budget_text import print_bars, print_headline
+from tb_tpu_profile.cli.lines import print_prose, text
 from tb_tpu_profile.cli.terminal import print_rows
 from tb_tpu_profile.model import units
 
@@ -112,8 +112,5 @@ def _print_time(result: Result) -> None:
 
 def _print_parts(parts: Mapping[str, int | None]) -> None:
     known = {part: time for part, time in parts.items() if time}
-    rows = []
-    for part, time in sorted(known.items(), key=lambda entry: -entry[1]):
-        share = time / sum(known.values())
-        rows.append([part, units.format_time(time), units.format_share(share), bar(0, share)])
-    print_columns([], rows, {1, 2})
+    longest_first = sorted(known.items(), key=lambda entry: -entry[1])
+    print_bars([(part, time, time / sum(known.values())) for part, time in longest_first])

@@ -149,10 +149,17 @@ def _exact(value: Any) -> str:
 def _shortened(cell: str, most: int) -> str:
     """A scope or a path is cut in the middle, since it differs from the next at its end."""
     cell = printable(cell)
-    if len(cell) <= most:
+    if width(cell) <= most:
         return cell
     head = most // 2 if "/" in cell else most - 1
-    return f"{cell[:head]}…{cell[len(cell) - (most - head - 1) :]}"
+    return f"{_start_of(cell, head)}…{_start_of(cell[::-1], most - head - 1)[::-1]}"
+
+
+def _start_of(cell: str, most: int) -> str:
+    start = cell[:most]
+    while width(start) > most:  # wide letters take two columns
+        start = start[:-1]
+    return start
 
 
 def _is_table(key: str, value: Any) -> bool:

@@ -3,19 +3,23 @@
 import contextlib
 import csv
 import io
+import os
 
-from tb_tpu_profile.cli import terminal
+import pytest
+
+from tb_tpu_profile.cli import budget_text, terminal
+from tb_tpu_profile.cli.main import run
 from tests.support.command import run_command
 from tests.support.xspace import US, Space
 
 
-def printed(monkeypatch, result, columns=None, **environment):
+def printed(monkeypatch, result, columns=None, show=terminal.print_result, **environment):
     """As on a terminal of 60 columns."""
     for name, value in {"COLUMNS": "60", "NO_COLOR": "1", "TERM": "xterm", **environment}.items():
         monkeypatch.setenv(name, value)
     with contextlib.redirect_stdout(out := io.StringIO()):
         out.isatty = lambda: True
-        terminal.print_result(result, columns)
+        show(result, columns)
     return out.getvalue().splitlines()
 
 
@@ -65,3 +69,30 @@ def test_csv_of_a_view_with_an_empty_table_gives_its_figures(tmp_path):
     shown = run_command("show", "input-pipeline", space.save(tmp_path), "--format", "csv")
     (row,) = csv.DictReader(io.StringIO(shown.stdout))
     assert row["wait_ps"] == "0"
+
+
+def test_wide_letters_are_cut_by_the_room_they_take(monkeypatch):
+    rows = [{"name": "注" * 40, "count": 1}, {"name": "層/" + "注" * 40 + "/終", "count": 2}]
+    plain, scope = printed(monkeypatch, {"rows": rows})[4:]
+    assert plain.split() == ["注" * 25 + "…", "1"]
+    assert scope.split() == ["層/" + "注" * 11 + "…" + "注" * 11 + "/終", "2"]
+
+
+def test_bars_shrink_to_a_narrow_terminal(monkeypatch):
+    parts = [("exposed-collectives", 3 * US, 0.75), ("gaps", US, 0.25)]
+    assert printed(monkeypatch, parts, True, budget_text.print_bars) == [
+        "  exposed-collectives   3 µs   75%   " + "█" * 17,
+        "  gaps                  1 µs   25%   " + " " * 17 + "█" * 6,
+    ]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_under_stdout_is_one_message(capsys):
+    with (
+        open("/dev/full", "w") as full,
+        contextlib.redirect_stdout(full),
+        pytest.raises(SystemExit) as stop,
+    ):
+        run(["guide"])
+    assert stop.value.code == 1
+    assert capsys.readouterr().err.startswith("Error: the output is cut short. No space")
