@@ -15,6 +15,8 @@ from setuptools.command.build_py import build_py
 from setuptools.command.sdist import sdist
 
 BUILT = Path("tb_tpu_profile/_built")
+SHARED = "tb_tpu_profile.native._cyutility"  # memoryviews, or each extension would compile its own
+FLAGS = [] if sysconfig.get_platform().startswith("win") else ["-O3", "-g0"]
 
 
 class Step(Command):
@@ -69,7 +71,13 @@ class BuildExtensions(build_ext):
         command = getattr(self.compiler, "compiler_so", None)
         if command and shutil.which(command[0]) is None:
             raise SystemExit(f"error: building needs a C compiler, and {command[0]} was not found")
-        made = cythonize(self.extensions, build_dir="build/cython", language_level=3, quiet=True)
+        made = cythonize(
+            self.extensions,
+            build_dir="build/cython",
+            language_level=3,
+            quiet=True,
+            shared_utility_qualified_name=SHARED,
+        )
         for extension, translated in zip(self.extensions, made, strict=True):
             extension.sources = translated.sources
         self.parallel = True
@@ -86,13 +94,13 @@ extensions = [
     Extension(
         f"tb_tpu_profile.native.{source.stem}",
         [source.as_posix()],
-        extra_compile_args=[] if sysconfig.get_platform().startswith("win") else ["-O3", "-g0"],
+        extra_compile_args=FLAGS,
     )
     for source in sorted(Path("tb_tpu_profile/native").glob("*.pyx"))
 ]
 
 setup(
-    ext_modules=extensions,
+    ext_modules=[*extensions, Extension(SHARED, [], extra_compile_args=FLAGS)],
     cmdclass={
         "build_schemas": BuildSchemas,
         "build_bundle": BuildBundle,

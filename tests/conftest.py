@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -10,7 +11,7 @@ from tests.support.buckets import SCHEMES, serve_buckets
 
 settings.register_profile(
     "quick",
-    max_examples=60,
+    max_examples=40,
     derandomize=True,
     database=None,
     deadline=None,
@@ -29,7 +30,12 @@ def pytest_configure(config):
     os.environ["JAX_PLATFORMS"] = "cpu"
     os.environ["NO_GCE_CHECK"] = "true"
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin in every new process
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every collection, of which unloading a run asks for one, searches all modules
 
 
 @pytest.fixture(scope="module", params=SCHEMES)

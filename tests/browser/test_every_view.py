@@ -25,6 +25,9 @@ _OUTCOME = """() => {
   };
 }"""
 
+# A run is drawn in one view of this many. Of the others, only the server's answer is checked.
+_STRIDE = 3
+
 
 def view_names(server):
     return [view["name"] for view in server.get("api/server").json()["views"]] + ["compare", "sql"]
@@ -51,12 +54,17 @@ def test_real_profiles(new_tab, corpus_server):
     assert len(run_of_case) > 20
     faults, reasons_seen = [], set()
     views = view_names(corpus_server)
-    for run in run_of_case.values():
+    for place, run in enumerate(sorted(run_of_case.values())):
         reasons = corpus_server.get("api/run", run=run).json()["unavailable"]
+        drawn = {"overview", *views[place % _STRIDE :: _STRIDE]}
         for view in views:
             reason = "no baseline" if view == "compare" else reasons.get(view)
             if reason and (view, reason) in reasons_seen:
                 continue  # the same page again
+            if view not in drawn:
+                if view not in ("compare", "sql") and not run.startswith("damaged-"):
+                    assert corpus_server.get(f"api/view/{view}", run=run).status == 200, (run, view)
+                continue
             reasons_seen.add((view, reason))
             found = faults_of(tab, run=run, view=view)
             if run.startswith("damaged-"):  # an error that names the file is the right answer

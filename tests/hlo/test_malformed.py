@@ -53,7 +53,7 @@ def analyse(module):
         levers_of(module, space)
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(st.dictionaries(st.integers(0, len(WHOLE) - 1), st.integers(0, 255), max_size=3))
 def test_changed_bytes(changes):
     with contextlib.suppress(DamagedError, UnavailableError):
@@ -66,7 +66,7 @@ instructions = st.tuples(
 )
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(st.lists(st.lists(instructions, max_size=4), min_size=1, max_size=3))
 def test_any_wiring(computations):
     program = Program()

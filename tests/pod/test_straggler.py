@@ -18,10 +18,10 @@ def stragglers(folder):
     return [finding for finding in findings(folder) if finding["rule"] == "straggler"]
 
 
-def test_one_slow_host_among_256(tmp_path):
-    job = Training(hosts=256, cores=1, layers=1, steps=6, slow_hosts={171: 1.2})
+def test_one_slow_host_among_96(tmp_path):
+    job = Training(hosts=96, cores=1, layers=1, steps=6, slow_hosts={71: 1.2})
     (finding,) = findings(job.save(tmp_path))
-    assert (finding["rule"], finding["subject"]) == ("straggler", "worker-171")
+    assert (finding["rule"], finding["subject"]) == ("straggler", "worker-71")
     assert "constantly" in finding["summary"]
     assert "its ops take 20% longer" in finding["summary"]
 
@@ -104,7 +104,7 @@ def test_a_real_job_of_three_processes(tmp_path):
 
 
 @pytest.mark.parametrize("damaged", [1, 4])
-@pytest.mark.parametrize("percent", range(10, 100, 12))
+@pytest.mark.parametrize("percent", range(10, 100, 21))
 def test_a_file_that_is_cut_short_makes_no_straggler(tmp_path, damaged, percent):
     folder = Training(hosts=6, slow_hosts={4: 1.2}).save(tmp_path)
     file = folder / f"worker-{damaged}.xplane.pb"

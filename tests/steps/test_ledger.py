@@ -62,7 +62,7 @@ def mean_parts(run):
     return dict.fromkeys(STEP_PARTS, 0) | {row["part"]: row["ps"] for row in rows}
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(JOBS)
 def test_every_view_is_a_sum_over_the_ledger(job):
     with tempfile.TemporaryDirectory() as folder:

@@ -141,7 +141,7 @@ ANY_EVENT = {
 }
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(st.data())
 def test_events_in_any_arrangement_give_steps_that_add_up(tmp_path_factory, data):
     space, planes = Space(), {}

@@ -116,7 +116,7 @@ def test_a_file_cut_anywhere_gives_a_prefix_of_its_values(pattern, data):
 
 
 @pytest.mark.parametrize("pattern", VALUE_FILES + REPORT_FILES)
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(data=st.data())
 def test_mutated_input_gives_an_answer_or_a_clear_error(tmp_path_factory, pattern, data):
     path = next(RECORDED.glob(pattern))

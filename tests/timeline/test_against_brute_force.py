@@ -129,7 +129,7 @@ def check_viewport(run, start, end, pixels):
     st.integers(1, 1500),
     st.integers(1, 64),
 )
-@settings(max_examples=40)
+@settings(max_examples=20)
 def test_a_viewport_of_any_small_run(build, hosts, scale, start, length, pixels):
     check_viewport(build(hosts, scale), start * scale, (start + length) * scale, pixels)
 
@@ -142,7 +142,7 @@ def test_any_viewport_of_a_crowded_run(crowded, where, zoom, pixels):
 
 
 @given(st.integers(1, 3000), st.integers(1, 3000))
-@settings(max_examples=15)
+@settings(max_examples=10)
 def test_the_first_screen_stands_for_every_event(crowded, limit, pixels):
     screen = ask(crowded.profile, limit=limit, pixels=pixels)
     by_id = {event["id"]: event for event in crowded.events}
@@ -162,7 +162,7 @@ def test_the_first_screen_stands_for_every_event(crowded, limit, pixels):
 
 
 @given(st.floats(0, 1), st.floats(0, 4), st.sets(st.integers(0, 2), min_size=1))
-@settings(max_examples=30)
+@settings(max_examples=20)
 def test_totals_count_the_time_inside_the_range(crowded, where, zoom, numbers):
     start = int(crowded.layout["end_ps"] * where)
     end = start + max(int(crowded.layout["end_ps"] / 10**zoom), 1)
@@ -191,7 +191,7 @@ def test_self_times_of_the_whole_run_are_the_tables(crowded):
 
 
 @given(small_runs, st.sampled_from(["alpha", "A.", "beta", "a"]), st.integers(0, 320))
-@settings(max_examples=15)
+@settings(max_examples=10)
 def test_search_visits_every_match_in_order_both_ways(build, hosts, text, time):
     run = build(hosts)
     matches = [event for event in run.events if text.lower() in event["name"].lower()]

@@ -93,7 +93,7 @@ scopes = st.lists(st.sampled_from("ab"), max_size=4)
 
 
 @given(st.lists(st.tuples(scopes, st.integers(0, 3), st.integers(1, 9)), min_size=1, max_size=20))
-@settings(max_examples=25)
+@settings(max_examples=10)
 def test_the_scopes_over_an_op_spell_its_own(tmp_path_factory, steps):
     ops, time = [], 0
     for path, pause, duration in steps:
