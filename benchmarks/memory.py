@@ -91,7 +91,7 @@ def command(name: str, *words: str) -> Cells:
     with _runs(name, 2) as (logdir, env), (logdir.parent / "output").open("w+b") as output:
         timer = [sys.executable, "-I", "-S", stopwatch.__file__]
         line = [*timer, sys.executable, "-m", "tb_tpu_profile", *words]
-        subprocess.run(line, env=env, cwd=logdir, stdout=output, check=True)
+        subprocess.run(line, env=env, cwd=logdir, stdout=output, stderr=subprocess.PIPE, check=True)
         size = output.seek(0, os.SEEK_END)
         output.seek(max(size - 100, 0))
         took, peak, code = output.read().split()[-3:]

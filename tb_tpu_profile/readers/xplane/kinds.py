@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tb_tpu_profile.model import stopping
 from tb_tpu_profile.model.columns import Ints, Mask, Rows, take_or_null, text_buffers
 from tb_tpu_profile.model.schemas.recorded import KINDS
 from tb_tpu_profile.model.source import MemorySource, Source
@@ -84,7 +85,7 @@ class _Messages:
             out = rows.start, self._facts, self.sizes, of_thread(threading.get_ident())
             decoder.measure(*self._read(rows), *out)
 
-        list(pool.map(run, self._windows.neighbours(self._starts)))
+        list(stopping.checked(pool.map(run, self._windows.neighbours(self._starts))))
 
     def fill(
         self, decoder: native.Decoder, wanted: Ints, out: native.Columns, pool: Executor
@@ -96,7 +97,7 @@ class _Messages:
         def run(near: slice) -> tuple[int, bytes, bytes]:
             return decoder.fill(*self._read(rows[near]), places[near], out)
 
-        return list(pool.map(run, self._windows.neighbours(self._starts[rows])))
+        return list(stopping.checked(pool.map(run, self._windows.neighbours(self._starts[rows]))))
 
 
 def describe_kinds(

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from tb_tpu_profile.model import limits
+from tb_tpu_profile.model import limits, stopping
 from tb_tpu_profile.model.columns import Ints, ranges
 from tb_tpu_profile.model.errors import DamagedError
 from tb_tpu_profile.model.source import Source
@@ -117,7 +117,7 @@ def _map_spans(work: Callable[..., T], spans: Sequence[tuple[int, ...]], pool: E
     """`work(*span)` for spans that open with an offset and a length."""
     tasks = [spans[rows] for rows in batches(span[1] for span in spans)]
     done: Iterator[list[T]] = pool.map(lambda own: [work(*span) for span in own], tasks)
-    return list(chain.from_iterable(done))
+    return list(chain.from_iterable(stopping.checked(done)))
 
 
 def read_strings(source: Source, fields: Fields, number: int) -> list[str]:
