@@ -12,7 +12,7 @@ from .caches cimport fetch_ahead
 from .digests cimport digest_of, folded, scrambled, word_at
 from .growable cimport Growable, append, contents
 from .id_tables cimport check_bounds, place_of
-from .wire_format cimport DELIMITED, Field, read_field
+from .wire_format cimport DELIMITED, Field, lowest_set_bit, read_field
 
 cdef enum:  # the fields of an XStat
     STAT_ID = 1
@@ -66,12 +66,6 @@ cdef inline Span payload(const uint8_t* after, Field* field) noexcept nogil:
 cdef inline void set_name(Description* out, int column, Span text) noexcept nogil:
     out.present |= 1ULL << column
     out.values[column].type, out.values[column].text = STRING, text
-
-
-cdef inline int lowest_bit(uint64_t bits) noexcept nogil:
-    cdef double power = <double>(bits & (~bits + 1))
-    memcpy(&bits, &power, 8)
-    return <int>(bits >> 52) - 1023
 
 
 cdef inline bint is_ascii(Span text) noexcept nogil:
@@ -296,7 +290,7 @@ cdef class Decoder:
                 left = found.present
                 digest = scrambled(left)
                 while left:
-                    column = lowest_bit(left)
+                    column = lowest_set_bit(left)
                     left &= left - 1
                     value, type = &found.values[column], self.types[column]
                     if type == C_INTEGER or type == C_COST or type == C_FLOAT:
@@ -341,7 +335,7 @@ cdef class Decoder:
                     self.read(are_entries, &found)
                     left = found.present & out.present
                     while left:
-                        column = lowest_bit(left)
+                        column = lowest_set_bit(left)
                         left &= left - 1
                         value, type = &found.values[column], self.types[column]
                         if type == C_ACCESSES:
