@@ -8,6 +8,7 @@ import msgspec
 if TYPE_CHECKING:
     import pyarrow as pa
 
+CHANGED = "still-changing"
 UNREADABLE = "unreadable-file"  # the notice for a file that gave nothing
 
 

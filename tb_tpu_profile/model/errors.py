@@ -13,6 +13,10 @@ class NotFoundError(ProfileError):
     """There is no such run."""
 
 
+class StorageError(ProfileError):
+    """The storage failed, or the file is no longer the same. Trying again may work."""
+
+
 class DamagedError(ProfileError):
     """A reader cannot use a file. The message gives the cause; the store adds the file's name."""
 

@@ -8,10 +8,10 @@ import tempfile
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
+from tb_tpu_profile.model.errors import StorageError
 from tb_tpu_profile.model.text import encodable
 from tb_tpu_profile.store import filesystems, unpacking
 from tb_tpu_profile.store.cache import Cache, CorruptError, Entry
-from tb_tpu_profile.store.filesystems import StorageError
 from tb_tpu_profile.store.open_file import OpenFile
 from tb_tpu_profile.store.progress import Progress
 

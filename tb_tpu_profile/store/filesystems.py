@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 from tb_tpu_profile.model import limits
-from tb_tpu_profile.model.errors import NotFoundError, ProfileError
+from tb_tpu_profile.model.errors import NotFoundError, ProfileError, StorageError
 from tb_tpu_profile.model.patterns import regex
 
 # Two letters at least, so that a Windows drive is not taken for a scheme.
@@ -20,10 +20,6 @@ _ANSWER_SECONDS = 30
 _MOUNTS = "/proc/self/mountinfo"
 _ENCODED = ":encoded"
 _VERSION_KEYS = ("generation", "ETag", "etag", "mtime", "LastModified", "updated", "created")
-
-
-class StorageError(ProfileError):
-    """The storage failed, not the file; trying again may work."""
 
 
 class Identity(NamedTuple):

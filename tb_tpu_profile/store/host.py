@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyarrow as pa
 
 from tb_tpu_profile.model.columns import Ints, no_rows, one_array, pointing_to
-from tb_tpu_profile.model.contents import Contents, Facts, Notice
-from tb_tpu_profile.model.errors import DamagedError, ProfileError
+from tb_tpu_profile.model.contents import CHANGED, Contents, Facts, Notice
+from tb_tpu_profile.model.errors import DamagedError, ProfileError, StorageError
 from tb_tpu_profile.model.memo import Memo
 from tb_tpu_profile.model.profile import Summary, whole_run_summaries
 from tb_tpu_profile.model.recording import Recording, Wanted
@@ -251,13 +251,18 @@ class StoredHost:
         where = self.modules[name]
         file = file_at(self.files, where)
         try:
-            beside = [self._sources.reopen(other) for other in file.beside]
             if finish := self._scanned.pop((where["file"], where["offset"]), None):
-                module = finish(name, *beside)
+                with self._sources.reopen(*file.beside) as beside:
+                    module = finish(name, *beside)
             else:
-                part = self._sources.reopen(file).part(where["offset"], where["length"])
-                module = self._sources.head_start.module(file, where["offset"], part, name)
-                module = module or file.format.reader.module_in(part, name, *beside)
+                with self._sources.reopen(*file.beside, file) as (*beside, source):
+                    part = source.part(where["offset"], where["length"])
+                    module = self._sources.head_start.module(file, where["offset"], part, name)
+                    module = module or file.format.reader.module_in(part, name, *beside)
+        except StorageError as error:
+            if any(notice.code == CHANGED for notice in self.notices):  # so views may go on
+                raise ProfileError(str(error)) from error
+            raise
         except DamagedError as error:
             message = f"The module {name} in {file.path} cannot be read: {error}"
             raise ProfileError(message) from error
@@ -270,7 +275,8 @@ class StoredHost:
 def _earlier(sources: Sources, file: ProfileFile, name: str) -> "HloModule | None":
     """It only adds names, so nothing fails for want of it."""
     try:
-        return file.format.reader.module_in(sources.reopen(file), name)
+        with sources.reopen(file) as (source,):
+            return file.format.reader.module_in(source, name)
     except (DamagedError, ProfileError, OSError):
         return None
 
@@ -278,8 +284,8 @@ def _earlier(sources: Sources, file: ProfileFile, name: str) -> "HloModule | Non
 def _arguments(
     sources: Sources, file: ProfileFile, contents: Contents, rows: Ints, wanted: Wanted
 ) -> pa.Table:
-    *beside, source = map(sources.reopen, (*file.beside, file))
-    return file.format.reader.arguments(source, contents, rows, wanted, *beside)
+    with sources.reopen(*file.beside, file) as (*beside, source):
+        return file.format.reader.arguments(source, contents, rows, wanted, *beside)
 
 
 @functools.lru_cache(maxsize=1)

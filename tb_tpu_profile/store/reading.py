@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from tb_tpu_profile.model.columns import table_of_rows
-from tb_tpu_profile.model.contents import UNREADABLE, Contents, Facts, Notice
-from tb_tpu_profile.model.errors import DamagedError, ProfileError
+from tb_tpu_profile.model.contents import CHANGED, UNREADABLE, Contents, Facts, Notice
+from tb_tpu_profile.model.errors import DamagedError, ProfileError, StorageError
 from tb_tpu_profile.model.schemas.recorded import HLO_LOCATIONS
 from tb_tpu_profile.model.text import encodable
 from tb_tpu_profile.readers import formats
 from tb_tpu_profile.readers.unreadable import foreign
-from tb_tpu_profile.store import filesystems
 from tb_tpu_profile.store.copies import FileSource
 from tb_tpu_profile.store.run_files import HostFiles, ProfileFile
 from tb_tpu_profile.store.sources import Sources, has_changed
@@ -92,6 +91,11 @@ class HostReader:
             message, self.lasting = str(error), False
         except MemoryError:
             message, self.lasting = f"Memory ran out while reading {file.name}.", False
+        finally:
+            if has_changed(file):
+                self.lasting = False
+                changed = f"{file.name} changed while it was read. Reload to see it as it is now."
+                self._note(file, [Notice(CHANGED, changed)])
         self._note(file, [Notice(UNREADABLE, message)])
         return None
 
@@ -111,14 +115,10 @@ class HostReader:
                 begun = self._sources.head_start.contents(file, source)
                 actual, contents = (file, begun) if begun else _parse(file, source, beside)
         except OSError as error:
-            raise filesystems.StorageError(f"{file.path} could not be read: {error}") from error
+            raise StorageError(f"{file.path} could not be read: {error}") from error
         if source.cut_short and not _partial_notices(contents):
             message = f"Only the start of the file is shown: {source.cut_short}."
             contents.notices.append(Notice("truncated", message))
-        if has_changed(file):
-            self.lasting = False
-            message = "The file changed while it was read. Reload to see the rest."
-            contents.notices.append(Notice("still-changing", message))
         return actual, contents
 
 

@@ -1,12 +1,14 @@
 """Giving readers plain, seekable bytes."""
 
-from tb_tpu_profile.model.errors import NotFoundError
+import contextlib
+from collections.abc import Iterator
+
+from tb_tpu_profile.model.errors import NotFoundError, StorageError
 from tb_tpu_profile.model.text import encodable
 from tb_tpu_profile.readers.formats import HEAD_BYTES
 from tb_tpu_profile.store import archives, filesystems, unpacking
 from tb_tpu_profile.store.cache import Cache
 from tb_tpu_profile.store.copies import FileSource, open_plain
-from tb_tpu_profile.store.filesystems import StorageError
 from tb_tpu_profile.store.head_start import HeadStart
 from tb_tpu_profile.store.progress import Progress
 from tb_tpu_profile.store.run_files import ProfileFile
@@ -41,11 +43,18 @@ class Sources:
                 self._copied = {file[:3]: source}
         return source.part(*file.span) if file.span else source
 
-    def reopen(self, file: ProfileFile) -> FileSource:
-        """For offsets that were noted earlier, which hold only in the same bytes."""
-        if has_changed(file):
-            raise StorageError(f"{file.path} was changed or removed after it was read. Reload.")
-        return self.open(file)
+    @contextlib.contextmanager
+    def reopen(self, *files: ProfileFile) -> Iterator[list[FileSource]]:
+        """For offsets that were noted earlier, which hold only in the same bytes.
+
+        The files are checked afterwards, since they may change in the middle of the read.
+        """
+        try:
+            yield [self.open(each) for each in files]
+        finally:
+            if changed := next(filter(has_changed, files), None):
+                message = f"{changed.path} was changed or removed after it was read. Reload."
+                raise StorageError(message)
 
 
 class Glance:

@@ -6,9 +6,14 @@ import os
 import pytest
 
 from tb_tpu_profile import ProfileError, open_run
+from tb_tpu_profile.findings.verdict import verdict
 from tb_tpu_profile.model import limits
 from tb_tpu_profile.store.opening import open_profile
+from tb_tpu_profile.tables.hlo.modules import readable_module
+from tests.support.hlo import small_model
 from tests.support.small_runs import event_count, notices, trace_json_bytes, write, xplane_bytes
+from tests.support.tpu_training import Training, program_id
+from tests.support.xspace import MS
 
 
 @pytest.mark.parametrize("xplane", [b"", b"garbage" * 50, xplane_bytes(500)[:-300]])
@@ -87,6 +92,41 @@ def test_old_offsets_are_never_used_on_a_changed_file(tmp_path, accident):
     accident(file)
     with pytest.raises(ProfileError, match=r"h\.xplane\.pb was changed or removed"):
         recording.arguments([0])
+
+
+def _touch(path):
+    os.utime(path, ns=(0, 0))
+
+
+def _halve(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
+def _with_hlo(folder):
+    hlo = {f"jit_train_step({program_id('jit_train_step')})": small_model().bytes()}
+    return next(Training(steps=4, load_ps=20 * MS, hlo=hlo).save(folder).iterdir())
+
+
+@pytest.mark.parametrize("accident", [_touch, _halve])
+def test_a_change_during_the_read_is_the_verdict(tmp_path, accident):
+    profile = open_profile(file := _with_hlo(tmp_path))
+    assert profile.hosts
+    accident(file)
+    assert "changed while it was read" in verdict(profile).text
+
+
+def test_a_change_is_told_where_it_leaves_nothing_to_read(tmp_path):
+    (host,) = open_profile(file := write(tmp_path / "h.xplane.pb")).hosts
+    write(file, b"\xff" * 999)
+    assert [notice.code for notice in host.notices] == ["still-changing", "unreadable-file"]
+
+
+def test_a_change_before_the_hlo_is_read_is_not_passed_over(tmp_path):
+    (host,) = open_profile(file := _with_hlo(tmp_path)).hosts
+    (name,) = host.modules
+    _touch(file)
+    with pytest.raises(ProfileError, match="was changed or removed"):
+        readable_module(host, name)
 
 
 def test_hosts_share_the_earliest_hosts_wall_clock(tmp_path):

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from tb_tpu_profile.meaning.signs import Advice
+from tb_tpu_profile.model.contents import CHANGED
 from tb_tpu_profile.model.grouping import column_sum
 from tb_tpu_profile.model.limits import XLA_JSON_EVENT_CAPS
 from tb_tpu_profile.model.profile import Profile, remembered
@@ -25,7 +26,7 @@ from tb_tpu_profile.tables.steps.statistics import step_time
 Status = Literal["good", "info", "warning"]
 
 _NOTABLE_LOSS = 0.01  # of the kernels
-_LOSSES = ("unreadable", "truncated", "damaged", "malformed", "still-changing", "impossible-time")
+_LOSSES = ("unreadable", "truncated", "damaged", "malformed", "impossible-time")
 _SHORTER = "Capture a shorter time."
 _FEWER_CHIPS = (
     "Capture a shorter time, or one chip, with the option `tpu_num_chips_to_profile_per_task=1`."
@@ -127,6 +128,10 @@ def _lost_on_devices(profile: Profile) -> str | None:
 
 
 def _events(profile: Profile) -> HealthCheck | None:
+    # First, since it explains any other loss, and the events may be of two captures.
+    if changed := next((notice for notice in profile.notices if notice.code == CHANGED), None):
+        summary = "A file changed while it was read, so no figure can be trusted."
+        return HealthCheck("events", "warning", summary, changed.message, True)
     remedy = _FEWER_CHIPS if hardware_of(profile) == "TPU" else _SHORTER
     if lost := _lost_on_devices(profile):
         return HealthCheck(

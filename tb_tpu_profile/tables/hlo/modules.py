@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tb_tpu_profile.model.errors import ProfileError
+from tb_tpu_profile.model.errors import ProfileError, StorageError
 from tb_tpu_profile.model.hlo.opcodes import MATMULS
 from tb_tpu_profile.model.profile import Host, Profile, remembered
 
@@ -17,6 +17,8 @@ def readable_module(owner: Profile | Host, name: str | None) -> "HloModule | Non
     """None for damaged HLO too: its ops keep their times, and the views of HLO give the reason."""
     try:
         return None if name is None else owner.module(name)
+    except StorageError:  # to go on would show, and cache, a run that seems to lack its HLO
+        raise
     except ProfileError:
         return None
 

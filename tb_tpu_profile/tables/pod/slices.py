@@ -1,6 +1,5 @@
 """Traffic between TPU slices, which travels through their hosts (Megascale)."""
 
-import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +12,13 @@ from tb_tpu_profile.meaning.collectives import sent_share
 from tb_tpu_profile.meaning.labels import labels_of
 from tb_tpu_profile.meaning.signs import Sign
 from tb_tpu_profile.model.columns import no_rows, table_of_rows, to_numpy
-from tb_tpu_profile.model.errors import ProfileError
 from tb_tpu_profile.model.grouping import Groups, Reduction, merge
 from tb_tpu_profile.model.hlo.shapes import Shape, result_shape
 from tb_tpu_profile.model.profile import Host, Profile, remembered, summary
 from tb_tpu_profile.model.schemas.pod import SLICE_TIMES, SLICE_TRANSFERS
 from tb_tpu_profile.model.sequences import latest_before
 from tb_tpu_profile.protos import message_class
+from tb_tpu_profile.tables.hlo.modules import readable_module
 from tb_tpu_profile.tables.ops.op_events import enclosing, modules_track, op_events
 
 _SEND, _RECV_DONE = 0, 3  # places in `megascale.CATEGORIES`
@@ -98,11 +97,10 @@ def _describe(host: Host, op: dict[str, Any], kind: dict[str, Any]) -> _Op:
     text = kind["long_name"] or ""
     (attributes, channel), shape = megascale.spelled(text), result_shape(text)
     if megascale.RENDEZVOUS not in attributes and op["module"]:
-        with contextlib.suppress(ProfileError):
-            module = host.module(op["module"])
-            if instruction := module and module.instruction(op["name"]):
-                attributes, shape = instruction.frontend_attributes, instruction.shape
-                channel = channel or str(instruction.number)
+        module = readable_module(host, op["module"])
+        if instruction := module and module.instruction(op["name"]):
+            attributes, shape = instruction.frontend_attributes, instruction.shape
+            channel = channel or str(instruction.number)
     rendezvous = attributes.get(megascale.RENDEZVOUS) or channel
     size = _group_size(kind["dcn_collective_info"])
     transfer_type = attributes.get(megascale.TRANSFER_TYPE)

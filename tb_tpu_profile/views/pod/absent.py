@@ -1,11 +1,12 @@
 """The hosts that a comparison lacks, or has only part of."""
 
 from tb_tpu_profile.meaning.host_numbers import skipped_names
+from tb_tpu_profile.model.contents import CHANGED
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.tables.pod.grid import Grid
 from tb_tpu_profile.views.replies import Reply
 
-_DAMAGE = ("unreadable-file", "truncated", "damaged", "still-changing")
+_DAMAGE = ("unreadable-file", "truncated", "damaged", CHANGED)
 
 
 class AbsentHost(Reply):
