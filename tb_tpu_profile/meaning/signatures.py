@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -30,6 +30,7 @@ _PARAMETER = regex(r"(param|Arg_\d+|p\d+)(\.\d+)?")
 _UNTIMED = regex(r"(bitcast|constant|reshape|tuple|call)(\.\d+)*|.*-.*")
 _NO_WORK = ("parameter", "constant", "tuple", "get-tuple-element")
 _LEAST_WEIGHT = 1024  # elements
+_KEY_WORDS = 4
 _IN_PLACE = (
     "dynamic-update-slice",
     "dynamic_update_slice",
@@ -95,6 +96,11 @@ class Signature(Struct, frozen=True, dict=True):
         return max(found)[-1] if found else None
 
     @property
+    def scalars(self) -> int:
+        """How many arguments are no more than a number or a random key."""
+        return sum(count for shape, count in self.arguments.items() if shape.elements <= _KEY_WORDS)
+
+    @property
     def tokens_in_a_row(self) -> int:
         """How many tokens of each sequence one run makes, in a loop of its own."""
         if not self.has_loop or self.tokens is None:
@@ -151,6 +157,27 @@ def of_module(module: "HloModule") -> Signature | None:
         has_loop=bool(hlo.has_opcode("while").any()),
         constants=_bare(constants),
     )
+
+
+def changes(module: "HloModule", weights: Collection[tuple[int, ...]]) -> bool:
+    """Whether it scales or subtracts an array of these dimensions, outside a gradient's passes.
+
+    Every optimizer does. Summing gradients, or dividing them by their number, does not.
+    """
+    hlo = module.columns
+    rows = hlo.has_opcode(("multiply", "subtract")) & (
+        hlo.by_shape(lambda s: s.dims in weights) > 0
+    )
+    scopes = hlo.scopes.take(np.unique(hlo.scope[rows])).drop_null()
+    return not contains(scopes, "jvp(").all()
+
+
+def only_differentiated(module: "HloModule") -> set[tuple[int, ...]]:
+    """The dimensions of the weights whose gradients it returns, unless it also updates them."""
+    if (own := of_module(module)) is None or not own.has_gradients:
+        return set()
+    weights = {shape.dims for shape in own.state}
+    return set() if changes(module, weights) else weights
 
 
 def _arrays_in(shapes: Texts) -> list[Shape | None]:

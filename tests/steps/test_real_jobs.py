@@ -37,7 +37,12 @@ def test_annotated_steps_hold_their_own_work_though_the_host_runs_ahead(jax):
 
 @pytest.mark.parametrize(
     ("job", "programs"),
-    [("unmarked", ["jit_train_step"]), ("two_programs", ["jit_loss", "jit_descend"])],
+    [
+        ("unmarked", ["jit_train_step"]),
+        ("two_programs", ["jit_loss", "jit_descend"]),
+        ("accumulating", ["jit_loss", "jit_subtract"]),
+        ("averaging", ["jit_train_step"]),
+    ],
 )
 def test_steps_are_inferred_from_program_runs(jax, job, programs):
     summary = open_run(jax[job]).view("steps")["summary"]

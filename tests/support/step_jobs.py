@@ -47,6 +47,19 @@ def _jax_jobs(folder):
     def two_programs(step, weights):
         return update(weights, gradient(weights, batch))
 
+    def accumulating(step, weights):
+        sums = gradient(weights, batch)
+        for _ in range(2):
+            sums = jax.tree.map(jnp.add, sums, gradient(weights, batch))
+        return descend(weights, sums)
+
+    def averaging(step, weights):
+        """Eager ops on the weights, every third step."""
+        weights = train_step(weights, batch)
+        return descend(weights, weights) if step % 3 == 2 else weights
+
+    jax.block_until_ready(accumulating(0, weights))
+
     def recompiling(step, weights):
         with jax.profiler.StepTraceAnnotation("train", step_num=step):
             return jax.block_until_ready(train_step(weights, other_batch if step == 5 else batch))
@@ -63,7 +76,7 @@ def _jax_jobs(folder):
                 time.sleep(LOAD_SECONDS)
             return jax.block_until_ready(train_step(weights, batch))
 
-    for job in (marked, unmarked, two_programs, recompiling, starved):
+    for job in (marked, unmarked, two_programs, accumulating, averaging, recompiling, starved):
         with jax.profiler.trace(folder / job.__name__):
             for step in range(STEP_COUNT):
                 weights = job(step, weights)

@@ -20,6 +20,7 @@ from tb_tpu_profile.model.intervals import (
 )
 from tb_tpu_profile.model.profile import Host
 from tb_tpu_profile.tables.links import launches_of
+from tb_tpu_profile.tables.stepping.accumulation import accumulated
 from tb_tpu_profile.tables.stepping.markers import named_steps
 from tb_tpu_profile.tables.stepping.repetition import Iterations, find_iterations
 from tb_tpu_profile.tables.stepping.runs import Runs
@@ -44,7 +45,7 @@ def infer_steps(host: Host, runs: Runs, whole_programs: bool) -> Inferred | None
     if runs.kernels:
         return _Kernels(host, runs).steps(found)
     if found and not (step_names.is_layer(runs.names[found.members[0]]) and _has_ends(found)):
-        return _repeats("programs", runs, found)
+        return _repeats("programs", runs, accumulated(host, runs, found) or found)
     extent = int(runs.spans.end.max() - runs.spans.start[0])
     if whole_programs and len(runs.rows) > 1 and runs.spans.total >= _PASS_BUSY_SHARE * extent:
         costliest = runs.identity[np.argsort(-runs.spans.lengths)].tolist()

@@ -16,7 +16,7 @@ from tb_tpu_profile.model.columns import Floats, Ints, Mask, Rows
 from tb_tpu_profile.model.intervals import Intervals
 
 _CANDIDATES = 24
-_REGULAR_SHARE = 0.8
+REGULAR_SHARE = 0.8
 _LEAST_KERNEL_SHARE = 1 / 3
 # Something that ends a longer iteration, such as an optimiser update, takes more than this of it.
 _LEAST_CLOSING_SHARE = 0.005
@@ -65,10 +65,17 @@ def _around(
     anchor = _anchor(identity, spans.lengths, heart, counts, times, names, kernels)
     if anchor == heart and not kernels and (one := _one_update(identity, heart, counts, names)):
         return one
-    anchors = np.flatnonzero(identity == anchor)
-    is_member = _members(identity, anchors, len(names))
+    return iterations_at(np.flatnonzero(identity == anchor), identity, spans, kernels)
+
+
+def iterations_at(
+    anchors: Ints, identity: Rows, spans: Intervals, kernels: bool = False
+) -> Iterations | None:
+    """`anchors` are two runs or more, one of each iteration."""
+    times = np.bincount(identity, spans.lengths + 1)
+    is_member = _members(identity, anchors, len(times))
     runs = np.flatnonzero(is_member[identity])
-    if kernels and is_member[identity[anchors[0] : anchors[-1]]].mean() < _REGULAR_SHARE:
+    if kernels and is_member[identity[anchors[0] : anchors[-1]]].mean() < REGULAR_SHARE:
         return None
     cycle = Intervals(spans.start[runs], spans.end[runs])
     bounds = _bounds(identity[runs], np.searchsorted(runs, anchors), cycle)
@@ -168,7 +175,7 @@ def _anchor(
         before = np.searchsorted(beats, own)
         between = np.diff(before)
         usual = int(np.median(between))
-        regular = usual >= 2 and (between == usual).mean() >= _REGULAR_SHARE
+        regular = usual >= 2 and (between == usual).mean() >= REGULAR_SHARE
         if len(between) == 1:  # one interval proves little, so it takes two whole iterations
             at_an_end = kernels or before[0] in (0, usual)
             regular = regular and at_an_end and len(beats) == 2 * usual
