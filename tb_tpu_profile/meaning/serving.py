@@ -179,7 +179,10 @@ class _Model:
             if shape.dims and any(shape not in other.arguments for other in others)
         )
         smallest = min(differing, key=lambda s: (not is_index(s), s.elements), default=None)
-        return own.tokens if own.tokens and (own.tokens.dims or not smallest) else smallest
+        # A lone integer may be a position, unless all else is a cache that the prefill makes.
+        is_cache = smallest == max(own.state, key=lambda s: s.elements, default=None)
+        is_token = own.tokens and (own.tokens.dims or not smallest or is_cache)
+        return own.tokens if is_token else smallest
 
     def _size(self, program: Candidate) -> int | None:
         takes = self.takes[program.index]

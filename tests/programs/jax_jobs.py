@@ -142,6 +142,21 @@ def only_decoding():
         fetch_token(token)
 
 
+@jax.jit
+def advance_one(weights, cache, token, position):
+    return model(weights, cache, token[None, None], position)
+
+
+def sampling_on_the_host():
+    """Each token is a Python integer, and the prefill makes the cache."""
+    for length, answer in REQUESTS:
+        cache, logits = start(WEIGHTS, np.zeros((1, length), np.int32))
+        for position in range(answer):
+            token = int(np.asarray(logits).argmax())
+            cache, logits = advance_one(WEIGHTS, cache, token, length + position)
+        logits.block_until_ready()
+
+
 def four_at_a_time():
     for length, _ in REQUESTS:
         cache, logits = start(WEIGHTS, np.zeros((4, length), np.int32))
@@ -208,6 +223,7 @@ JOBS = {
     "waiting-traced": waiting,
     "only-decoding": only_decoding,
     "four-at-a-time": four_at_a_time,
+    "sampling-on-the-host": sampling_on_the_host,
     "training-buckets": lambda: over(step, BUCKETS),
     "training-short-batch": lambda: over(step, [(4, 32), (4, 32), (4, 32), (1, 32)] * 3),
     "training-and-generating": lambda: (over(step, [(4, 32)] * 8), only_decoding()),

@@ -41,6 +41,7 @@ def by_rule(found):
         ("waiting-traced", 4, 33),
         ("only-decoding", 0, 20),
         ("four-at-a-time", 4, 20),
+        ("sampling-on-the-host", 4, 33),
         ("cold", 2, 16),
     ],
 )
