@@ -16,6 +16,17 @@ _LIBRARY_FOLDER = regex(r"^(torch|numpy)/|(site|dist)-packages/")
 
 # A frame names its file, but not the package: these are asyncio's and concurrent.futures'.
 _OF_STANDARD_PACKAGES = {"base_events", "events", "runners", "futures", "locks", "_base", "thread"}
+# Where a thread waits for a pool, and the call that the user wrote to get there.
+_POOL_WAITS = {
+    ("_base.py", "result_iterator"): "Executor.map",
+    ("_base.py", "result"): "Future.result",
+    ("_base.py", "as_completed"): "futures.as_completed",
+    ("_base.py", "wait"): "futures.wait",
+    ("pool.py", "next"): "Pool.imap",
+    ("pool.py", "map"): "Pool.map",
+    ("pool.py", "get"): "AsyncResult.get",
+}
+_QUEUE_WAIT = regex(r"\$queues?\.py:\d+ get$")
 
 
 def _words(stems: str) -> re.Pattern[str]:
@@ -61,6 +72,8 @@ def _frame(name: str) -> _Frame | None:
         foreign = _LIBRARY_FOLDER.search(found["folder"] or "") is not None
     else:
         return None
+    if call := _POOL_WAITS.get((file or "", function)):
+        return _Frame(call, None, None, True)
     stem = (file or "").removesuffix(".py")
     standard = stem in sys.stdlib_module_names or stem in _OF_STANDARD_PACKAGES
     return _Frame(function, file, found["line"], foreign or standard)
@@ -129,6 +142,10 @@ def is_sleep(name: str) -> bool:
     return short(name) == "time.sleep"
 
 
+def waits_for_a_thread(name: str) -> bool:
+    return short(name) in _POOL_WAITS.values() or _QUEUE_WAIT.match(name) is not None
+
+
 def is_a_pass(name: str) -> bool:
     return _says(_PASSES, name)
 
@@ -141,7 +158,11 @@ def is_loading(chain: Sequence[str]) -> bool | None:
             return False
         if _says(_REPORTING, name) or (is_occasional(name) and "load" not in name.lower()):
             return False
-        if _says(_LOADING, name) or re.match(r"\$(queues?\.py:\d+ get$|\w*(data|loader))", name):
+        if (
+            _says(_LOADING, name)
+            or _QUEUE_WAIT.match(name)
+            or re.match(r"\$\w*(data|loader)", name)
+        ):
             return True
     feeds_back = any(_says(_FEEDING_BACK, name) for name in chain)
     return False if feeds_back or any(map(is_sleep, chain[:1])) else None

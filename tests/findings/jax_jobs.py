@@ -7,6 +7,7 @@ import contextlib
 import itertools
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
@@ -166,6 +167,41 @@ def simulate(step):
     return BATCH
 
 
+def with_a_rate(weights, batch):
+    return scaled_step(weights, batch, 0.5)
+
+
+@jax.jit
+def scaled_step(weights, batch, scale):
+    return train_step(weights, batch * scale)
+
+
+def pondering(step, weights, value):
+    ponder(step)
+
+
+def advance():
+    time.sleep(PAUSE_SECONDS / 3)
+
+
+def acting(weights, batch):
+    """A policy takes turns with its world, and then learns from what they made."""
+    for _ in range(4):
+        advance()
+        float(evaluate(TINY[0], np.ones(TINY[1].shape, np.float32)))
+    return train_step(weights, np.ones(BATCH.shape, np.float32))
+
+
+def pooled(function):
+    def run(folder):
+        weights = jax.block_until_ready(train_step(WEIGHTS, BATCH))[0]
+        with jax.profiler.trace(folder), ThreadPoolExecutor(1) as pool:
+            for batch in pool.map(function, range(4)):
+                weights = jax.block_until_ready(train_step(weights, batch))[0]
+
+    return run
+
+
 def _mark(step):
     return jax.profiler.StepTraceAnnotation("train", step_num=step)
 
@@ -229,6 +265,13 @@ JOBS = {
     "numpy-update-in-place": training(step=massaging, marks=False, steps=4),
     "neutral-name-new-data": training(cook, [block], steps=4),
     "neutral-name-no-data": training(ponder, [block], steps=4),
+    "neutral-name-scalar": training(ponder, [block], step=with_a_rate, steps=3),
+    "neutral-name-afterwards": training(
+        lambda _: np.ones(BATCH.shape, "f4"), [block, pondering], marks=False, steps=4
+    ),
+    "neutral-name-in-turns": training(step=acting, marks=False, steps=3),
+    "pool-new-data": pooled(cook),
+    "pool-no-data": pooled(ponder),
     "simulator": training(simulate, [block], steps=5),
     "eager": training(step=eager_step, steps=6),
     "eager-unmarked": training(step=eager_step, marks=False, python=False, steps=6),

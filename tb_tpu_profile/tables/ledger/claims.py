@@ -12,7 +12,6 @@ from tb_tpu_profile.model.columns import Ints, Rows
 from tb_tpu_profile.model.intervals import (
     NOTHING,
     Intervals,
-    containing,
     count_within,
     covered,
     outside,
@@ -26,6 +25,7 @@ from tb_tpu_profile.model.schemas.ledger import Cause
 from tb_tpu_profile.model.units import PS_PER_MS, PS_PER_US
 from tb_tpu_profile.tables import thresholds
 from tb_tpu_profile.tables.ledger.compiles import compiles_of
+from tb_tpu_profile.tables.ledger.feeding import feeds_the_step
 from tb_tpu_profile.tables.ledger.requests import pauses
 from tb_tpu_profile.tables.ledger.thread import MainThread, main_thread
 from tb_tpu_profile.tables.stepping.device_steps import Stepping, stepping
@@ -96,9 +96,7 @@ def _in_order(host: Host, thread: MainThread, steps: Stepping) -> Iterator[Claim
     no_requests, between_requests = pauses(thread, steps)
     aside.append(Claim(Cause.NO_REQUESTS, None, no_requests))
     known = (claim.spans for claim in (*aside, *waits))
-    own = _own_code(
-        thread, steps, without(shared_by(steps.idle, union(windows)), *known, launching)
-    )
+    own = _own_code(host, steps, without(shared_by(steps.idle, union(windows)), *known, launching))
     yield from aside
     for claim in own:
         if claim.cause is Cause.LOADING:
@@ -142,9 +140,9 @@ def main_launches(thread: MainThread, steps: Stepping) -> Ints:
     return thread.launches.start
 
 
-def _own_code(thread: MainThread, steps: Stepping, unexplained: Intervals) -> list[Claim]:
+def _own_code(host: Host, steps: Stepping, unexplained: Intervals) -> list[Claim]:
     """The user's spans that hold up the device and are not the step itself, the longest first."""
-    windows = steps.windows.only(steps.counted)
+    thread, windows = main_thread(host), steps.windows.only(steps.counted)
     least = WORTH_NAMING * float(np.median(windows.lengths)) * len(windows.start)
     unexplained = unexplained.only(unexplained.lengths >= _LONG_SPAN_PS)
     if unexplained.total < least:
@@ -169,40 +167,15 @@ def _own_code(thread: MainThread, steps: Stepping, unexplained: Intervals) -> li
             for name, other in found.items()
             if name not in chain and 2 * within[name] < covered(unexplained, other).sum()
         }
-        loads = host_names.is_loading(chain)
-        loads = _feeds_the_step(thread, steps, spans, main) if loads is None else loads
+        loads, caller = host_names.is_loading(chain), []
+        if awaits := host_names.waits_for_a_thread(chain[0]):
+            worker = thread.awaited(spans)
+            chain, caller = worker + chain, [] if worker else thread.around(outer)[-1:]
+            loads = loads or host_names.is_loading(worker)
+        loads = feeds_the_step(host, steps, spans, main, awaits) if loads is None else loads
         cause = Cause.LOADING if loads else Cause.HOST_CODE
         if steps.on_cpu and not len(steps.programs.rows) and host_names.is_a_pass(chain[0]):
             cause = Cause.MODEL_CODE
-        told = host_names.telling(chain)
+        told = caller + host_names.telling(chain)
         ranked.append(Claim(cause, host_names.subject_of(told), spans, told))
     return ranked
-
-
-def _feeds_the_step(thread: MainThread, steps: Stepping, spans: Intervals, main: Ints) -> bool:
-    """For code whose name does not say: whether new data follows it to the device.
-
-    What follows code that takes the step's results may be those results, changed.
-    """
-    # On a CPU, NumPy reads an array in place, and only the Python tracer sees it do so.
-    if not len(thread.launches.start) or (steps.on_cpu and not thread.labels.has(Sign.FRAME)):
-        return False
-
-    def mostly(within: Intervals, *signs: Sign) -> bool:
-        return bool((count_within(thread.time_in(*signs).start, within) > 0).mean() > 0.5)
-
-    if mostly(spans, Sign.READ, Sign.AWAIT, *[Sign.NUMPY_CONVERSION] * steps.on_cpu):
-        return False
-    loaders = Sign.LOADER, Sign.ITERATOR
-    if len(thread.rows_with(*loaders)) and not mostly(spans, *loaders):  # the data is theirs
-        return False
-    markers = thread.markers
-    # Not every framework records its copies, but the user put this at the head of the step.
-    if markers and markers.source != "updates" and not steps.on_cpu:
-        step = markers.at(spans.start)
-        if (step >= 0).mean() > 0.5:
-            rest_of_step = Intervals(spans.end, markers.spans.end[step])
-            return bool((count_within(main, rest_of_step) > 0).mean() > 0.5)
-    following = main[np.searchsorted(main, spans.end).clip(max=len(main) - 1)]
-    launched = thread.launches.end[containing(thread.launches, following)]
-    return mostly(Intervals(spans.start, np.maximum(spans.end, launched)), Sign.TRANSFER)

@@ -28,6 +28,7 @@ _MOST_NAMES = 60  # that are looked at one by one
 _TRACING_OVER_BRIEFEST = 4
 _MOST_TRACING_PS = PS_PER_US
 _FRAMES_SAMPLED = 10_000
+_ENDING_PARTS = 5  # what a thread waited for returns in the last of so many parts of the wait
 
 
 class MainThread:
@@ -145,6 +146,19 @@ class MainThread:
         """The user's names for the code in which most of a `union` lies."""
         chain = host_names.telling(list(self.spans_over(target, target.total / 2)))
         return [name for name in chain if not host_names.is_library(name)]
+
+    def awaited(self, waits: Intervals) -> list[str]:
+        """The user's functions on other threads whose return ends these waits, outermost first."""
+        recording, rows = self.labels.recording, self.labels.rows(Sign.FRAME)
+        endings = Intervals(waits.end - waits.lengths // _ENDING_PARTS, waits.end)
+        wait = containing(endings, spans_of(recording, rows).end)
+        ends_one = (wait >= 0) & self.labels.own_spans[recording.kind[rows]]
+        kind, length = recording.kind[rows[ends_one]], recording.duration_ps[rows[ends_one]]
+        times = np.bincount(kind, np.minimum(length, waits.lengths[wait[ends_one]]))
+        kinds = np.flatnonzero(2 * times >= waits.total)
+        kinds = kinds[np.argsort(-np.bincount(kind, length)[kinds])]
+        names = recording.kinds["name"].take(kinds).to_pylist()
+        return [name for name in names if not host_names.is_library(name)]
 
 
 def _rows_of_thread(labels: Labels, driving: Rows) -> Ints | slice:
