@@ -16,6 +16,10 @@ from tb_tpu_profile.tables.steps.usual import UsualStep, usual_step
 
 NO_STEPS = NotChecked("The capture has no whole step.")
 NO_TRACE = NotChecked("The run has no trace of the host and the device together.")
+ALREADY_ASIDE = (
+    "That work is on another thread already, and the step waits for it. Start it earlier, give it"
+    " more workers, or do it less often."
+)
 
 
 def device_noun(hardware: str) -> str:

@@ -114,7 +114,8 @@ def telling(chain: Sequence[str]) -> list[str]:
 
 def chief(chain: Sequence[str]) -> str:
     """An annotation was named on purpose, so it comes before a function."""
-    return next((name for name in chain if not is_frame(name)), chain[0])
+    function = next((name for name in chain if not waits_for_a_thread(name)), chain[0])
+    return next((name for name in chain if not is_frame(name)), function)
 
 
 def subject_of(chain: Sequence[str]) -> str:

@@ -24,7 +24,7 @@ FAULTS = {
     "neutral-name-scalar": ("idle-device", ["ponder"]),
     "neutral-name-afterwards": ("idle-device", ["ponder"]),
     "neutral-name-in-turns": ("idle-device", ["advance"]),
-    "pool-new-data": ("input-bound", ["`cook` (jax_jobs.py"]),
+    "pool-new-data": ("input-bound", ["`Executor.map` → `cook` (jax_jobs.py"]),
     "pool-no-data": ("idle-device", ["`ponder` (jax_jobs.py"]),
     "simulator": ("idle-device", ["simulate"]),
     "recompiling": ("recompilation", ["train_step", "6 times"]),
@@ -104,6 +104,11 @@ def test_code_of_unknown_purpose_gets_a_remedy_for_either(jax_overview):
     )
     assert "batches" in unknown["remedy"] and "results" in unknown["remedy"]
     assert "batches" not in known["remedy"]
+
+
+def test_a_wait_for_a_pool_is_about_the_function_that_it_runs(jax_overview):
+    finding = jax_overview("pool-no-data")["findings"][0]
+    assert finding["subject"] == "ponder" and "another thread already" in finding["remedy"]
 
 
 @pytest.mark.parametrize("job", ["starved", "starved-unmarked"])

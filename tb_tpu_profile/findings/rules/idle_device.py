@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tb_tpu_profile.findings.finding import Finding, NotChecked, Outcome, Passed
-from tb_tpu_profile.findings.waiting import Waits, evidence_of, waits_for
+from tb_tpu_profile.findings.waiting import ALREADY_ASIDE, Waits, evidence_of, waits_for
 from tb_tpu_profile.meaning import host_names
 from tb_tpu_profile.meaning.signs import Advice
 from tb_tpu_profile.model.profile import Profile
@@ -86,7 +86,9 @@ def _on_the_host(waits: Waits) -> Iterator[Finding]:
         "The usual causes are loading data and logging. To see which,"
         f" {advice(waits.profile, Advice.ANNOTATE)}."
     )
-    if named:
+    if named and any(map(host_names.waits_for_a_thread, waits.chain(cause))):
+        remedy = ALREADY_ASIDE
+    elif named:
         remedy = _EITHER if host_names.is_loading(waits.chain(cause)) is None else _NAMED
     else:
         remedy = _LAZY if waits.habits["lazy"] else unnamed if has_threads else _UNTRACED

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tb_tpu_profile.findings.finding import Evidence, Finding, NotChecked, Outcome, Passed
-from tb_tpu_profile.findings.waiting import NO_TRACE, on_host, timeline_link
+from tb_tpu_profile.findings.waiting import ALREADY_ASIDE, NO_TRACE, on_host, timeline_link
 from tb_tpu_profile.meaning import host_names as names
 from tb_tpu_profile.meaning.signs import Advice
 from tb_tpu_profile.model.profile import Host, Profile
@@ -104,6 +104,8 @@ def _remedy(profile: Profile, row: Row) -> str:
     chain = row["chain"]
     if chain and names.is_loading(chain):
         return _LOADING
+    if any(map(names.waits_for_a_thread, chain)):
+        return ALREADY_ASIDE
     if any(map(names.is_saving, chain or row["programs"])):
         background = f"{_REMEDY} {advice(profile, Advice.BACKGROUND_CHECKPOINT)}"
         return _IN_BACKGROUND if row["in_background"] else background

@@ -167,15 +167,14 @@ def _own_code(host: Host, steps: Stepping, unexplained: Intervals) -> list[Claim
             for name, other in found.items()
             if name not in chain and 2 * within[name] < covered(unexplained, other).sum()
         }
-        loads, caller = host_names.is_loading(chain), []
+        loads, told = host_names.is_loading(chain), host_names.telling(chain)
         if awaits := host_names.waits_for_a_thread(chain[0]):
             worker = thread.awaited(spans)
-            chain, caller = worker + chain, [] if worker else thread.around(outer)[-1:]
+            told = told + worker if worker else thread.around(outer)[-1:] + told
             loads = loads or host_names.is_loading(worker)
         loads = feeds_the_step(host, steps, spans, main, awaits) if loads is None else loads
         cause = Cause.LOADING if loads else Cause.HOST_CODE
         if steps.on_cpu and not len(steps.programs.rows) and host_names.is_a_pass(chain[0]):
             cause = Cause.MODEL_CODE
-        told = caller + host_names.telling(chain)
         ranked.append(Claim(cause, host_names.subject_of(told), spans, told))
     return ranked

@@ -158,7 +158,7 @@ class MainThread:
         kinds = np.flatnonzero(2 * times >= waits.total)
         kinds = kinds[np.argsort(-np.bincount(kind, length)[kinds])]
         names = recording.kinds["name"].take(kinds).to_pylist()
-        return [name for name in names if not host_names.is_library(name)]
+        return [name for name in names if not host_names.is_library(name)][:2]
 
 
 def _rows_of_thread(labels: Labels, driving: Rows) -> Ints | slice:

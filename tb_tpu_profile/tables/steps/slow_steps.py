@@ -116,8 +116,11 @@ def _cause(
     chain = names.telling(list(extra or spans))
     if programs and all(map(names.is_library, chain)):  # it only waits for them
         chain = []
+    outermost = (extra or spans)[chain[0]] if chain else NOTHING
+    if chain and names.waits_for_a_thread(chain[0]):
+        chain += thread.awaited(outermost)
     return {
-        "step": _number(thread, steps, at, (extra or spans)[chain[0]] if chain else NOTHING),
+        "step": _number(thread, steps, at, outermost),
         "start_ps": int(window.start[0]),
         "idle_ps": idle.total,
         "chain": chain,
