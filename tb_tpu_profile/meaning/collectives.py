@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from tb_tpu_profile.meaning.text_columns import Texts, matches, on_distinct, remembering_few
 from tb_tpu_profile.model.columns import Mask
@@ -108,7 +108,7 @@ def names_the_batch(axes: str | None) -> bool:
     return re.search(r"(?i)(^|[,_])(data|batch|fsdp|dp|replicas?)($|[,_])", axes or "") is not None
 
 
-class Spelled(NamedTuple):
+class Spelled(Struct, frozen=True):
     """What an instruction's text, as a TPU's trace has it, says of a collective."""
 
     bytes: int | None

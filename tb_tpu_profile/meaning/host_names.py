@@ -3,7 +3,8 @@
 import re
 import sys
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tb_tpu_profile.meaning.labels import has_sign
 from tb_tpu_profile.meaning.signs import Sign
@@ -53,7 +54,7 @@ _REPORTING = _words(
 _OF_THE_MODEL = _words("(grad(ient)?s?|weights|param(eter)?s|loss(es)?)(?![a-z])")
 
 
-class _Frame(NamedTuple):
+class _Frame(Struct, frozen=True):
     function: str
     file: str | None
     line: str | None

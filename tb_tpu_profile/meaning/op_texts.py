@@ -1,11 +1,12 @@
 """What an instruction's text says of the arrays that it reads and writes."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from tb_tpu_profile.meaning.text_columns import (
     Texts,
@@ -26,7 +27,7 @@ _ARRAY = r"(?:^|[(/])(?P<array>[a-z]\w*\[[\d,<=]*\](?:\{[^}]*\})?)"
 _OPCODE = r"^[a-z][\w-]*\("
 
 
-class Arrays(NamedTuple):
+class Arrays(Struct, frozen=True):
     """Array i is `spellings[spelling[i]]`, in the text `row[i]`. Layers repeat their shapes."""
 
     text_count: int

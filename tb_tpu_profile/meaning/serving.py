@@ -7,7 +7,6 @@ each sequence at a time. What cannot be shown to do that is judged by its steps.
 import enum
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -59,13 +58,13 @@ class Candidate(Struct, frozen=True):
     signature: Signature | None
 
 
-class ModelProgram(NamedTuple):
+class ModelProgram(Struct, frozen=True):
     role: Role
     takes: Shape | None  # its tokens, or its batch of vectors
     tokens_in_a_row: int
 
 
-class Hints(NamedTuple):
+class Hints(Struct, frozen=True):
     is_named: bool  # the host's spans speak of serving
     reads: int  # of results, by the host
     op_names: Callable[[int], str]  # those that a program ran, by its `index`

@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from tb_tpu_profile.model.columns import Ints, Mask, Rows, no_rows, ranges, to_numpy
 from tb_tpu_profile.model.nesting import Nesting
@@ -36,7 +37,7 @@ class Stat(NamedTuple):
         return Stat(self.events[first:end], self.values[first:end])
 
 
-class Wanted(NamedTuple):
+class Wanted(Struct, frozen=True):
     """What a caller needs of arguments. A reader may leave out the rest, where that is quicker."""
 
     keys: Callable[[str, str], bool] | None = None  # whether it wants any from this key to that

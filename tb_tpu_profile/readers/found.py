@@ -1,7 +1,7 @@
 """What a format's `group` sees of a folder, and what it may decide."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -11,7 +11,7 @@ from tb_tpu_profile.readers.formats import Format
 T = TypeVar("T")
 
 
-class Setting(NamedTuple):
+class Setting(Struct, frozen=True):
     is_capture: bool  # it lies under `plugins/profile`, where a profiler saves one capture
 
 
@@ -40,7 +40,7 @@ class Found(Struct, eq=False):
         raise NotImplementedError
 
 
-class Job(NamedTuple):
+class Job(Struct, frozen=True):
     """What a host's file says of the job that it ran. See `job_of` in `formats`."""
 
     programs: frozenset[str] = frozenset()

@@ -8,9 +8,10 @@ import functools
 import logging
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+from msgspec import Struct
 
 from tb_tpu_profile.model.columns import Ints, no_rows, one_array, pointing_to
 from tb_tpu_profile.model.contents import CHANGED, Contents, Facts, Notice
@@ -46,7 +47,7 @@ _FAILURES = (
 )
 
 
-class Summarised(NamedTuple):
+class Summarised(Struct, frozen=True):
     """All that whole-run views need of a host."""
 
     pack: bytes

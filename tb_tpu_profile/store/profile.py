@@ -7,7 +7,9 @@ import copy
 import math
 from collections.abc import Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from tb_tpu_profile.model.contents import UNREADABLE, Notice
 from tb_tpu_profile.model.errors import ProfileError, UsageError
@@ -36,7 +38,7 @@ _GROWTH = 3  # from a trace's file to its events and all that is worked out from
 _FARTHEST_NS = 3600 * 10**9  # keeps run times exact in JavaScript
 
 
-class _Members(NamedTuple):
+class _Members(Struct, frozen=True):
     hosts: list[StoredHost]
     hlo: StoredHost
     shared: StoredHost

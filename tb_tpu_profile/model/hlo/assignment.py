@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import pyarrow as pa
+from msgspec import Struct
 
 from tb_tpu_profile.model.columns import Ints, Mask
 from tb_tpu_profile.model.hlo.columns import ShapeIndex
@@ -23,7 +24,7 @@ class Allocations(NamedTuple):
     is_tuple: Mask
 
 
-class Values(NamedTuple):
+class Values(Struct, frozen=True):
     id: Ints
     size: Ints  # with padding
     space: Ints
@@ -43,7 +44,7 @@ class Trace(NamedTuple):
     instruction: pa.Array
 
 
-class Assignment(NamedTuple):
+class Assignment(Struct, frozen=True):
     allocations: Allocations
     values: Values
     elements: list[ShapeIndex]

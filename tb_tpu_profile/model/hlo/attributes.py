@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tb_tpu_profile.model.patterns import regex
 from tb_tpu_profile.native._hlo import split_list, unquote
@@ -37,7 +38,7 @@ def number(text: str | None, otherwise: int) -> int:
     return next(iter(numbers(text or "")), otherwise)
 
 
-class WindowDimension(NamedTuple):
+class WindowDimension(Struct, frozen=True):
     size: int
     stride: int
     padding_low: int

@@ -2,7 +2,8 @@
 
 import math
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tb_tpu_profile.model.hlo.attributes import numbers
 from tb_tpu_profile.model.hlo.groups import Axis, Mesh, parse_axes, parse_mesh
@@ -13,7 +14,7 @@ _TILED = regex(r"devices=\[([\d,]*)\]")
 _LAST_DIMS = regex(r"last_tile_dims=\{([^}]*)\}")
 
 
-class Sharding(NamedTuple):
+class Sharding(Struct, frozen=True):
     text: str
     tiles: tuple[int, ...]  # pieces along each of the array's dimensions; empty if it is whole
     devices: int | None = None  # None where the spelling does not say, as `{replicated}`

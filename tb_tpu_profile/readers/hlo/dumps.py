@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tb_tpu_profile.model.patterns import regex
 from tb_tpu_profile.readers.found import Found, Setting
@@ -19,7 +20,7 @@ _FIRST = "before_optimizations"
 _MODULES = ("hlo", "hlo_text")
 
 
-class DumpName(NamedTuple):
+class DumpName(Struct, frozen=True):
     number: int
     name: str
     stage: str

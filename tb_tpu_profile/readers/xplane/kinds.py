@@ -7,9 +7,10 @@ copies those whose values differ straight into their columns.
 
 from concurrent.futures import Executor
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from tb_tpu_profile.model.arrays import Ints, Mask, Rows
 from tb_tpu_profile.model.schemas.kept_stats import KIND_COLUMNS
@@ -46,7 +47,7 @@ def _type_of(name: str, held_as: str) -> int:
 TYPES = bytes(_type_of(*column) for column in KIND_COLUMNS.items())
 
 
-class Described(NamedTuple):
+class Described(Struct, frozen=True):
     buffers: dict[int, tuple[Any, ...]]  # by column of KINDS; see `Columns`
     filled: list[Filled]
     ids: Ints

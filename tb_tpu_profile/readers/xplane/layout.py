@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import numpy.typing as npt
+from msgspec import Struct
 
 from tb_tpu_profile.model import limits, stopping
 from tb_tpu_profile.model.arrays import Ints, ranges
@@ -31,7 +32,7 @@ THREADS = min(os.cpu_count() or 1, 8)
 _NAME, _LINES, _ENTRIES, _STAT_NAMES, _STATS = range(2, 7)  # of an XPlane
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True):
     plane: int
     id: int
     timestamp_ns: int

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from tb_tpu_profile.model.columns import Ints, take_or_null, text_buffers
 from tb_tpu_profile.model.source import Source
@@ -38,7 +39,7 @@ class StatNames(NamedTuple):
         return places_among(wanted, *text_buffers(self.names))
 
 
-class Plane(NamedTuple):
+class Plane(Struct, frozen=True):
     name: str
     fields: Fields
     stat_names: StatNames

@@ -1,9 +1,8 @@
 """The ledger's time for computing, collectives and copies, shared out among the ops."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from tb_tpu_profile.meaning.work import COLLECTIVES, COPIES, Activity
 from tb_tpu_profile.model.columns import Floats, to_numpy
@@ -27,7 +26,7 @@ _ACTIVITIES = {
 _MOST_STRETCH = 1.12
 
 
-class OpTime(NamedTuple):
+class OpTime(Struct, frozen=True):
     """Per step and device. The arrays are by row of `timed_ops`."""
 
     ps: dict[Cause, Floats]

@@ -1,9 +1,8 @@
 """How often and how long each op runs in a usual step."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from tb_tpu_profile.meaning.work import Activity, activities
 from tb_tpu_profile.model.columns import Floats, make_table, no_rows, null_unless, to_numpy
@@ -73,7 +72,7 @@ def usual_ops(host: Host) -> pa.Table:
     return make_table(USUAL_OPS, columns)
 
 
-class OpsPerStep(NamedTuple):
+class OpsPerStep(Struct, frozen=True):
     """By row of `timed_ops`. Means over the traced cores, GPUs or CPU devices."""
 
     runs: Floats

@@ -2,9 +2,9 @@
 
 import contextlib
 import math
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from tb_tpu_profile.model.columns import Floats
 from tb_tpu_profile.model.hlo.columns import ShapeIndex, sums
@@ -50,7 +50,7 @@ def trip_count(loop: Instruction) -> int | None:
     return None
 
 
-class _Value(NamedTuple):
+class _Value(Struct, frozen=True):
     """A constant, plus the element of the loop's state at `element`, if there is one."""
 
     element: ShapeIndex | None

@@ -1,8 +1,7 @@
 """What each instruction of a module does, and how often."""
 
-from typing import NamedTuple
-
 import numpy as np
+from msgspec import Struct
 
 from tb_tpu_profile.meaning.instructions import Kernel, kernel_of
 from tb_tpu_profile.model.columns import Floats, Mask
@@ -17,7 +16,7 @@ from tb_tpu_profile.tables.hlo.sizes import Sizes
 _MATMUL_KERNELS = set(Kernel) - {Kernel.NO_WORK}
 
 
-class Work(NamedTuple):
+class Work(Struct, frozen=True):
     """By row, for one execution on one device. NaN is unknown."""
 
     runs: Floats
@@ -68,7 +67,7 @@ def _surroundings(hlo: Columns) -> tuple[Numbers, Mask]:
     return applier, in_branch
 
 
-class MatmulFlops(NamedTuple):
+class MatmulFlops(Struct, frozen=True):
     """Of one run of a module, on one device."""
 
     known: float

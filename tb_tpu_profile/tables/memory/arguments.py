@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from tb_tpu_profile.meaning import arguments as names
 from tb_tpu_profile.meaning.scopes import BACKWARD, FORWARD, PHASES
@@ -25,7 +26,7 @@ _KEEPS_ELEMENTS = opcodes.ELEMENTWISE | _COPIES | _BY_SHARDS
 _MOST_STEPS = 400  # back from one result; an optimizer takes a few dozen
 
 
-class Leaves(NamedTuple):
+class Leaves(Struct, frozen=True):
     """The arrays that a program takes, or those that it returns."""
 
     row: Ints
@@ -34,7 +35,7 @@ class Leaves(NamedTuple):
     is_aliased: Mask
 
 
-class Arguments(NamedTuple):
+class Arguments(Struct, frozen=True):
     """By leaf."""
 
     leaves: Leaves

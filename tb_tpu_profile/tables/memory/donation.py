@@ -1,9 +1,9 @@
 """Arguments that a program updates without reusing their memory."""
 
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from tb_tpu_profile.meaning import arguments as names
 from tb_tpu_profile.model.hlo.module import HloModule
@@ -12,7 +12,7 @@ from tb_tpu_profile.tables.hlo.work import work_of
 from tb_tpu_profile.tables.memory.arguments import arguments_of, results_of, state_of, updates_of
 
 
-class Undonated(NamedTuple):
+class Undonated(Struct, frozen=True):
     path: str | None
     number: int  # of the parameter
     bytes: int

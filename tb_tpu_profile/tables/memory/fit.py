@@ -1,7 +1,7 @@
 """Whether a program fits its device, and what would make it smaller."""
 
 import contextlib
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -23,12 +23,12 @@ from tb_tpu_profile.tables.memory.summaries import device_capacity_bytes
 LeverName = Literal["donation", "sharding", "rematerialisation", "padding", "type"]
 
 
-class Capacity(NamedTuple):
+class Capacity(Struct, frozen=True):
     bytes: int
     of: str  # reads after "the 16 GiB of"
 
 
-class Fit(NamedTuple):
+class Fit(Struct, frozen=True):
     """Of one device's main memory, or of the memory that ran out."""
 
     module: str

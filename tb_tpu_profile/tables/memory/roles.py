@@ -1,10 +1,9 @@
 """What each array of a program is for, and which part of the model it belongs to."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from tb_tpu_profile.meaning import arguments as names
 from tb_tpu_profile.meaning import scopes
@@ -23,7 +22,7 @@ _FORWARD, _BACKWARD, _RECOMPUTE, _OPTIMIZER, _OTHER = range(len(scopes.PHASES))
 _LONGEST_CHAIN = 32
 
 
-class Roles(NamedTuple):
+class Roles(Struct, frozen=True):
     """By array."""
 
     role: Ints  # into ROLES

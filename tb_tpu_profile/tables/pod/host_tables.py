@@ -1,10 +1,9 @@
 """One host's steps and collectives, in the form in which hosts are compared."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from tb_tpu_profile.meaning.frames import user_sources
 from tb_tpu_profile.meaning.offloads import starts_of
@@ -34,7 +33,7 @@ _PARTS = {
 }
 
 
-class HostCollectives(NamedTuple):
+class HostCollectives(Struct, frozen=True):
     ops: pa.Table
     runs: pa.Table
     end_ps: Ints

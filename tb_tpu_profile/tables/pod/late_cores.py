@@ -1,8 +1,7 @@
 """A chip that holds up the others of its own host."""
 
-from typing import NamedTuple
-
 import numpy as np
+from msgspec import Struct
 
 from tb_tpu_profile.model.columns import Floats, to_numpy
 from tb_tpu_profile.model.grouping import Groups, floats
@@ -14,7 +13,7 @@ from tb_tpu_profile.tables.steps.merging import of_main_devices, same_step
 from tb_tpu_profile.tables.steps.summaries import steps
 
 
-class LateCore(NamedTuple):
+class LateCore(Struct, frozen=True):
     host: Host
     device: str
     late: Straggler

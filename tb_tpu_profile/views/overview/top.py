@@ -1,10 +1,11 @@
 """What took most time, from the finest source that a run has."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from tb_tpu_profile.meaning.op_names import op_stems
 from tb_tpu_profile.meaning.text_columns import first_known, only
@@ -37,7 +38,7 @@ class TopRow(Reply):
     ops: int | None = None
 
 
-class Top(NamedTuple):
+class Top(Struct, frozen=True):
     of: str | None  # what the rows are
     share_of: str | None
     rows: list[TopRow]
