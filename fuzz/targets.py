@@ -21,7 +21,7 @@ from tb_tpu_profile.store.filesystems import Identity
 from tb_tpu_profile.tables.hlo.costs import costs_of
 from tb_tpu_profile.tables.hlo.instructions import instruction_rows
 from tb_tpu_profile.tables.memory.buffers import buffers_of, spaces_in_use
-from tb_tpu_profile.tables.memory.fit import levers_of
+from tb_tpu_profile.tables.memory.levers import levers_of
 from tb_tpu_profile.tables.memory.plan import memory_spaces
 from tb_tpu_profile.tables.timeline.index import Index, index_table
 from tb_tpu_profile.views.graph.listing import Listing

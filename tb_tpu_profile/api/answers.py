@@ -9,7 +9,6 @@ import msgspec
 from tb_tpu_profile.api.first_screens import first_screen
 from tb_tpu_profile.api.given import is_fact, with_facts
 from tb_tpu_profile.api.importing import import_meanwhile
-from tb_tpu_profile.api.options import coerce_options
 from tb_tpu_profile.api.plain import is_long_table, screenful, to_json, to_plain
 from tb_tpu_profile.api.views import PANELS, VIEWS, View
 from tb_tpu_profile.model.errors import UnavailableError, UsageError
@@ -97,6 +96,8 @@ def result_of(
 def _function(
     view: str, part: str | None, options: Mapping[str, Any]
 ) -> Callable[[StoredProfile], Any]:
+    from tb_tpu_profile.api.options import coerce_options
+
     module = find_view(view).module
     function = module.view if part is None else getattr(module, "PARTS", {}).get(part)
     if function is None:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
+from tb_tpu_profile.cli.own_modules import OwnModules
 from tb_tpu_profile.cli.spared_modules import SparedModules
 from tb_tpu_profile.native._heap import reuse_freed_memory
 from tb_tpu_profile.store.without_pandas import WithoutPandas
@@ -30,7 +31,7 @@ def brief_process() -> Iterator[None]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on every core
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # to reuse what NumPy frees
     reuse_freed_memory()
-    finders: list[Any] = [WithoutPandas(), SparedModules()]
+    finders: list[Any] = [OwnModules(), WithoutPandas(), SparedModules()]
     sys.meta_path[:0] = finders
     try:
         yield

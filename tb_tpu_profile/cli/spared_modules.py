@@ -4,9 +4,11 @@ import collections
 import importlib
 import importlib.machinery
 import sys
+import typing
 from types import ModuleType
 from typing import Any
 
+_ONCE_CALLED = object()  # a class or function that is imported by name, and seldom called
 # What each stand-in answers by itself. Asked for anything else, it imports the real module.
 _ANSWERS: dict[str, dict[str, object]] = {
     # These write docstrings.
@@ -23,6 +25,17 @@ _ANSWERS: dict[str, dict[str, object]] = {
     },
     # The pure-Python implementation.
     "google.protobuf.internal.python_message": {},
+    # Arrow imports these, for what we never ask of it.
+    "cloudpickle": {},
+    "dateutil.relativedelta": {"relativedelta": _ONCE_CALLED},
+    "socket": {},
+    # These would come before the head start, and before a stored answer.
+    "msgspec.inspect": {},
+    "msgspec._json_schema": dict.fromkeys(("schema", "schema_components"), _ONCE_CALLED),
+    "tempfile": dict.fromkeys(("TemporaryFile", "gettempdir"), _ONCE_CALLED),
+    "typing_extensions": {
+        name: getattr(typing, name) for name in ("get_type_hints", "NotRequired", "Required")
+    },
 }
 # These write the help for Arrow's 300 functions. Should they be renamed, they run as usual.
 _ARROW_HELP = {
@@ -51,19 +64,17 @@ class SparedModules:
     def find_spec(
         self, name: str, path: Any, target: object = None
     ) -> importlib.machinery.ModuleSpec | None:
-        loader: Any = self
-        if name == "pyarrow.compute":
-            real = importlib.machinery.PathFinder.find_spec(name, path)
-            if real and isinstance(real.loader, importlib.machinery.SourceFileLoader):
-                real.loader = _WithoutHelp(name, real.loader.path)
-            return real
-        if name not in self._answers:
+        if name != "pyarrow.compute" and name not in self._answers:
             return None
+        real = importlib.machinery.PathFinder.find_spec(name, path)
+        if not real or not isinstance(real.loader, importlib.machinery.SourceFileLoader):
+            return real
+        if name == "pyarrow.compute":
+            real.loader = _WithoutHelp(name, real.loader.path)
+            return real
+        loader: Any = self
         spec = importlib.machinery.ModuleSpec(name, loader)
-        if name.endswith("typing") and (
-            real := importlib.machinery.PathFinder.find_spec(name, path)
-        ):
-            spec.submodule_search_locations = real.submodule_search_locations  # `from` asks for it
+        spec.submodule_search_locations = real.submodule_search_locations
         return spec
 
     def create_module(self, spec: object) -> None:
@@ -72,11 +83,17 @@ class SparedModules:
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
 
-        def of_the_real(attribute: str) -> object:
-            if attribute == "__file__":  # tools ask this of every module
+        def of_the_real(attribute: str) -> Any:
+            if attribute in ("__file__", "__path__"):  # tools and `from` ask any module for these
                 raise AttributeError(attribute)
             if sys.modules.get(name) is module:
                 sys.modules.pop(name, None)
             return getattr(importlib.import_module(name), attribute)
 
-        vars(module).update(self._answers.pop(name), __getattr__=of_the_real)
+        def call(own: type, /, *args: object, **options: object) -> object:
+            return of_the_real(own.__name__)(*args, **options)
+
+        for key, answer in self._answers.pop(name).items():
+            made = type(key, (), {"__new__": call}) if answer is _ONCE_CALLED else answer
+            setattr(module, key, made)
+        vars(module).update(__getattr__=of_the_real)

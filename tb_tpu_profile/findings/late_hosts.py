@@ -15,8 +15,8 @@ from tb_tpu_profile.tables import thresholds
 from tb_tpu_profile.tables.ops.op_times import op_times
 from tb_tpu_profile.tables.pod.grid import COMPUTE, COPIES, IDLE, INPUT, TRANSFER
 from tb_tpu_profile.tables.pod.host_tables import collective_ops
-from tb_tpu_profile.tables.pod.lateness import Straggler
 from tb_tpu_profile.tables.pod.standing import Standing
+from tb_tpu_profile.tables.pod.stragglers import Straggler
 from tb_tpu_profile.tables.steps.habits import habits
 from tb_tpu_profile.tables.steps.slow_steps import slow_steps
 from tb_tpu_profile.tables.steps.usual import usual_step_of_host

@@ -15,13 +15,8 @@ from tb_tpu_profile.tables.hardware import hardware_of
 from tb_tpu_profile.tables.memory import summary_roles
 from tb_tpu_profile.tables.memory.activity import highest
 from tb_tpu_profile.tables.memory.buffers import buffers_of, spaces_in_use
-from tb_tpu_profile.tables.memory.fit import (
-    MemoryLever,
-    capacity_of,
-    counted_buffers,
-    fit_of,
-    levers_of,
-)
+from tb_tpu_profile.tables.memory.fit import capacity_of, fit_of
+from tb_tpu_profile.tables.memory.levers import MemoryLever, counted_buffers, levers_of
 from tb_tpu_profile.tables.memory.plan import heap_of, memory_spaces, peak_bytes
 from tb_tpu_profile.tables.ops import choosing
 from tb_tpu_profile.views.modules import ModuleProblem, OfModule

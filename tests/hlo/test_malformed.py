@@ -15,7 +15,7 @@ from tb_tpu_profile.readers.hlo.proto_attributes import _BY_OPCODE
 from tb_tpu_profile.tables.hlo.costs import costs_of
 from tb_tpu_profile.tables.hlo.instructions import instruction_rows
 from tb_tpu_profile.tables.memory.buffers import buffers_of, spaces_in_use
-from tb_tpu_profile.tables.memory.fit import levers_of
+from tb_tpu_profile.tables.memory.levers import levers_of
 from tb_tpu_profile.tables.memory.plan import heap_of, memory_spaces
 from tb_tpu_profile.views.graph.listing import Listing
 from tb_tpu_profile.views.graph.neighbourhood import neighbourhood

@@ -46,7 +46,7 @@ def check(profile: Profile) -> Outcome:
 
 
 def _planned(profile: Profile, fit: "Fit") -> Outcome:
-    from tb_tpu_profile.tables.memory.fit import levers_of
+    from tb_tpu_profile.tables.memory.levers import levers_of
 
     module, capacity = readable_module(profile, fit.module), fit.capacity
     assert module is not None

@@ -63,7 +63,6 @@ def check(profile: Profile) -> Outcome:
 def _in_memory(profile: Profile) -> list[Finding]:
     if not profile.module_names:
         return []
-    from tb_tpu_profile.tables.memory.fit import counted_buffers
     from tb_tpu_profile.tables.memory.plan import peak_padding_bytes
     from tb_tpu_profile.tables.memory.programs import tightest_fit
 
@@ -74,6 +73,8 @@ def _in_memory(profile: Profile) -> list[Finding]:
     size, peak = peak_padding_bytes(module, fit.space)
     if not size or size < thresholds.PEAK_SHARE * peak:
         return []
+    from tb_tpu_profile.tables.memory.levers import counted_buffers
+
     buffers = counted_buffers(module, fit.space).sort_by([("padding_bytes", "descending")])
     [worst] = buffers.slice(0, 1).to_pylist()
     name, shape = worst["argument"] or worst["name"], parse_shape(worst["shape"] or "")

@@ -1,4 +1,4 @@
-"""One host or chip is late, and the others wait. The bounds are in `tables/pod/lateness.py`."""
+"""One host or chip is late, and the others wait. The bounds are in `tables/pod`."""
 
 from typing import TYPE_CHECKING
 

@@ -8,7 +8,7 @@ from tb_tpu_profile.model.grouping import Groups, floats
 from tb_tpu_profile.model.profile import Host, Profile, remembered
 from tb_tpu_profile.model.sequences import median_known
 from tb_tpu_profile.model.units import counted, format_share, format_time
-from tb_tpu_profile.tables.pod.lateness import Straggler, above_typical, constantly_late
+from tb_tpu_profile.tables.pod.stragglers import Straggler, above_typical, constantly_late
 from tb_tpu_profile.tables.steps.merging import of_main_devices, same_step
 from tb_tpu_profile.tables.steps.summaries import steps
 

@@ -10,8 +10,9 @@ from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.model.sequences import whole
 from tb_tpu_profile.model.units import counted, format_share, format_time
 from tb_tpu_profile.tables.pod.grid import Grid, recorded_pod
-from tb_tpu_profile.tables.pod.lateness import Straggler, lateness
+from tb_tpu_profile.tables.pod.lateness import lateness
 from tb_tpu_profile.tables.pod.old_files import old_grid
+from tb_tpu_profile.tables.pod.stragglers import Straggler
 
 _NOTABLE_SHIFT = 0.01  # of a step
 

@@ -15,7 +15,7 @@ from tb_tpu_profile.tables.communication.table import planned_rows
 from tb_tpu_profile.tables.hlo.digest import digest_of
 from tb_tpu_profile.tables.hlo.modules import readable_module
 from tb_tpu_profile.tables.hlo.work import matmul_flops
-from tb_tpu_profile.tables.memory.fit import counted_buffers
+from tb_tpu_profile.tables.memory.levers import counted_buffers
 from tb_tpu_profile.tables.memory.plan import memory_spaces, needed_bytes
 from tb_tpu_profile.tables.memory.programs import main_modules
 from tb_tpu_profile.views.compare.collectives import CollectiveChange, clause, collective_changes

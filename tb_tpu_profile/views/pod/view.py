@@ -18,9 +18,9 @@ from tb_tpu_profile.tables.pod import old_files
 from tb_tpu_profile.tables.pod.grid import PARTS as STEP_PARTS
 from tb_tpu_profile.tables.pod.host_tables import core_steps
 from tb_tpu_profile.tables.pod.late_cores import LateCore, late_cores
-from tb_tpu_profile.tables.pod.lateness import Straggler
 from tb_tpu_profile.tables.pod.slices import slice_traffic
 from tb_tpu_profile.tables.pod.standing import Standing, standing
+from tb_tpu_profile.tables.pod.stragglers import Straggler
 from tb_tpu_profile.views.pod.absent import absent_hosts
 from tb_tpu_profile.views.pod.heat_map import PodHeat, heat_map
 from tb_tpu_profile.views.pod.replies import (
