@@ -23,12 +23,15 @@ def folded(paths: Paths, of_parts: bool = False) -> pa.Array:
     that takes several values. Inner numbers stay: they tell apart the parts of one layer.
     Parts end in no op, so there two numbered scopes that hold others are layers too.
     """
-    return settled(*partly_folded(paths, of_parts), of_parts)
+    return settled(*partly_folded(without_layers(paths), of_parts), of_parts)
+
+
+def without_layers(paths: Paths) -> Paths:
+    return paths.replaced(_LAYER, r"\1*\2")
 
 
 def partly_folded(paths: Paths, of_parts: bool = False) -> tuple[pa.Array, Mask]:
-    """As far as each scope tells by itself, and which of them the others have to settle."""
-    paths = paths.replaced(_LAYER, r"\1*\2")
+    """Paths `without_layers`, as far as each tells by itself, and which the others must settle."""
     index = paths.where(r"^\d+$") & paths.after(paths.where(_LAYERS))
     paths = paths.respelled(index, pa.repeat("*", len(paths.words)))
     unsettled = ~paths.rows_with(paths.where(r"\*"))

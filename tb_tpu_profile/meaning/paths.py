@@ -19,7 +19,7 @@ from tb_tpu_profile.model.columns import (
     text_buffers,
     to_numpy,
 )
-from tb_tpu_profile.native import _paths
+from tb_tpu_profile.native import _grouping, _paths
 
 _MOST_NESTING = 8
 _LONGEST_REPEAT = 8
@@ -146,6 +146,14 @@ class Paths(Struct, frozen=True, dict=True):
 
     def lists(self) -> pa.Array:
         return pa.LargeListArray.from_arrays(self.bounds, self.words.take(self.word))
+
+    def distinct(self) -> tuple["Paths", Ints]:
+        """Each sequence of word numbers once, and each text's place among them."""
+        place, first = _grouping.number_texts(self._pieces[1].view(np.uint8), 4 * self.bounds)
+        lengths = self.bounds[first + 1] - self.bounds[first]
+        row = np.repeat(np.arange(len(first), dtype=np.int32), lengths)
+        word = self.word[ranges(self.bounds[first], lengths)]
+        return Paths(len(first), row, word, self.words), place
 
     def joined(self) -> pa.Array:
         """Null where no piece is left."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tb_tpu_profile.meaning import frames
-from tb_tpu_profile.meaning.layers import folded, partly_folded, settled
+from tb_tpu_profile.meaning.layers import folded, partly_folded, settled, without_layers
 from tb_tpu_profile.meaning.paths import Paths
 from tb_tpu_profile.meaning.text_columns import (
     Texts,
@@ -210,8 +210,10 @@ class Folding:
     """`folded_scopes` of several choices among the same scopes, for little more than one costs."""
 
     def __init__(self, scopes: Texts) -> None:
-        distinct, self._place = distinct_values(plain(scopes))
-        texts, unsettled = partly_folded(model_paths(distinct))
+        distinct, place = distinct_values(plain(scopes))
+        paths, shared = without_layers(model_paths(distinct)).distinct()
+        self._place = np.append(shared, -1)[place]
+        texts, unsettled = partly_folded(paths)
         self._texts, number = distinct_values(texts)
         self._number, self._unsettled = np.append(number, -1), np.append(unsettled, False)
 

@@ -7,8 +7,10 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 
 from tb_tpu_profile.model.columns import (
+    Ints,
     Mask,
     one_array,
     only_where,
@@ -26,6 +28,7 @@ T = TypeVar("T")
 FEW_TEXTS = 500
 _ROWS_AT_ONCE = 4096
 NO_TEXT = pa.scalar(None, pa.string())
+_last_numbered: dict[tuple[object, ...], tuple[pa.Array, Ints]] = {}
 
 
 def plain(texts: Texts) -> pa.Array:
@@ -74,8 +77,20 @@ def _searched(search: Callable[..., Mask], texts: Texts, part: str, among: Mask 
 
 def distinct_matches(texts: Texts, pattern: str) -> Mask:
     """The same, for a column with few distinct values."""
-    distinct, place = distinct_values(plain(texts))
-    return np.append(matches(distinct, pattern), False)[place]
+    distinct, place = _few_values(one_array(texts))
+    return np.append(matches(distinct, pattern), False).take(place)
+
+
+def _few_values(texts: pa.Array) -> tuple[pa.Array, Ints]:
+    """A column is asked many things in a row, and is recognised faster than it is numbered."""
+    if len(texts) < _ROWS_AT_ONCE or pa.types.is_dictionary(texts.type):
+        return distinct_values(plain(texts))
+    digests = (xxhash.xxh3_128_digest(each or b"") for each in texts.buffers())
+    key = (texts.type, texts.offset, len(texts), *digests)
+    if (found := _last_numbered.get(key)) is None:
+        _last_numbered.clear()
+        found = _last_numbered[key] = distinct_values(plain(texts))
+    return found
 
 
 def captured(texts: Texts, pattern: str) -> list[pa.Array]:

@@ -125,15 +125,19 @@ def _taken(column: pa.ChunkedArray, rows: Rows, places: pa.Array) -> pa.Array | 
     if column.null_count == len(column):
         return pa.nulls(len(rows), column.type)
     is_text = column.type in (pa.string(), pa.large_string())
-    if not is_text or column.num_chunks != 1 or len(rows) < _MANY_ROWS:
+    is_number = column.type in (pa.int64(), pa.uint64(), pa.float64()) and not column.null_count
+    if not (is_text or is_number) or column.num_chunks != 1 or len(rows) < _MANY_ROWS:
         return column.take(places)
+    known = rows >= 0
+    if is_number:  # NumPy is several times faster
+        return only_where(pa.array(to_numpy(column).take(rows)), known)
     # Arrow guesses the size, and copies what it has each time that the guess proves too small.
     data, offsets = text_buffers(column.chunk(0))
-    known = to_numpy(column.is_valid())[rows] & (rows >= 0)
-    spans = offsets[rows].astype(np.int64), (np.diff(offsets)[rows] * known).astype(np.int64)
-    texts = pa.LargeStringArray.from_buffers(
-        len(rows), *map(pa.py_buffer, _wire.gather(data, *spans))
-    )
+    if column.null_count:
+        known &= to_numpy(column.is_valid()).take(rows)
+    spans = offsets.take(rows), np.diff(offsets).take(rows) * known
+    found = _wire.gather(data, *(each.astype(np.int64, copy=False) for each in spans))
+    texts = pa.LargeStringArray.from_buffers(len(rows), *map(pa.py_buffer, found))
     return only_where(texts, known).cast(column.type)
 
 

@@ -374,7 +374,7 @@ cdef class Columns:
         cdef Py_ssize_t row
         for row in range(self.count):
             offsets[row + 1] = offsets[row] + max(sizes[row], 0)
-        made = np.zeros(offsets[self.count], np.uint8)
+        made = np.empty(offsets[self.count], np.uint8)  # a row stays null unless it is written
         cdef uint8_t[::1] text = made
         self.arrays += bounds, made
         self.offsets[column], self.texts[column] = &offsets[0], &text[0]

@@ -1,4 +1,4 @@
-"""Both return each row's number and each number's first row. Null is a key too."""
+"""The numberings return each row's number and each number's first row. Null is a key too."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,3 +10,5 @@ def number_words(keys: _Ints, valid: _Bytes | None = None) -> tuple[_Ints, _Ints
 def number_texts(
     data: _Bytes, offsets: NDArray[np.int32] | _Ints, valid: _Bytes | None = None
 ) -> tuple[_Ints, _Ints]: ...
+def positions(known: _Ints, wanted: _Ints) -> _Ints:
+    """Where each of `wanted` is first in `known`; -1 if nowhere."""

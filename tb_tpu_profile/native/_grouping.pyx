@@ -125,6 +125,33 @@ def number_words(const int64_t[::1] keys, const uint8_t[::1] valid=None):
     return out.result()
 
 
+cdef inline int32_t* slot_of(int32_t* slots, size_t mask, const int64_t* ids, int64_t id) noexcept nogil:
+    """Holds its place plus 1, or 0. Ids tend to count up, so neighbours share a line of the cache."""
+    cdef size_t at = <uint64_t>id + (<uint64_t>id >> 32) * 0x9E3779B1ULL
+    while slots[at & mask] and ids[slots[at & mask] - 1] != id:
+        at += scrambled(id) | 1
+    return slots + (at & mask)
+
+
+def positions(const int64_t[::1] known, const int64_t[::1] wanted):
+    if known.shape[0] >= INT32_MAX:
+        raise ValueError("too many rows")
+    cdef size_t size = 2
+    while size < 2 * <size_t>known.shape[0]:
+        size *= 2
+    places = np.empty(wanted.shape[0], np.int64)
+    cdef int64_t[::1] found = places
+    cdef int32_t[::1] slots = np.empty(size, np.int32)
+    cdef Py_ssize_t row
+    with nogil:
+        memset(&slots[0], 0, 4 * size)
+        for row in range(known.shape[0] - 1, -1, -1):
+            slot_of(&slots[0], size - 1, &known[0], known[row])[0] = row + 1
+        for row in range(wanted.shape[0]):
+            found[row] = slot_of(&slots[0], size - 1, &known[0], wanted[row])[0] - 1
+    return places
+
+
 cdef inline Recent* place_among(Recent* recent, const uint8_t* text, size_t size) noexcept nogil:
     cdef uint64_t mix = (word_at(text) + size) * 0x9E3779B97F4A7C15ULL + word_at(text + size - 8)
     return recent + (mix * 0xC2B2AE3D27D4EB4FULL >> (64 - RECENT_BITS))

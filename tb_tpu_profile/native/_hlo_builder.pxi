@@ -81,16 +81,23 @@ cdef class Builder:
         self.constant = numbered(self.opcodes, spelled("constant"))
         self.entry = -1
 
-    cdef int expect(self, Py_ssize_t rows) except -1 with gil:
-        """Growing copies a column, while room that stays unwritten costs nothing."""
-        cdef Column column
-        for column in (self.opcode, self.shape, self.label, self.attributes, self.config):
-            column.reserve(2 * rows)  # which is doubled
-        for column in (self.number, self.operand_bounds, self.callee_bounds, self.control_bounds):
-            column.reserve(2 * rows)
-        for column in (self.name_bounds, self.place, self.operands):
-            column.reserve(4 * rows)
-        return self.name_bytes.reserve(8 * rows)
+    cdef list by_row(self):
+        """The columns that grow with the rows, and about the bytes that each takes for one."""
+        fours = self.opcode, self.shape, self.label, self.attributes, self.config, self.number
+        fours += self.operand_bounds, self.callee_bounds, self.control_bounds
+        eights = self.name_bounds, self.place, self.operands
+        return [(c, 4) for c in fours] + [(c, 8) for c in eights] + [(self.name_bytes, 16)]
+
+    cdef int expect(self, Py_ssize_t rows) except -1:
+        """Growing copies a column, while room that stays unwritten costs little."""
+        for column, width in self.by_row():
+            (<Column>column).reserve(rows * width // 2)  # which is doubled
+        return 0
+
+    cdef int shrink(self) except -1:
+        for column, _ in self.by_row():
+            (<Column>column).shrink()
+        return 0
 
     cdef inline int32_t labelled(self, Label label) except -1 nogil:
         """Most scopes have one label, which then needs no hashing."""

@@ -35,6 +35,11 @@ cdef class Column:
         self.data, self.capacity = data, capacity
         return 0
 
+    cdef void shrink(self) noexcept nogil:
+        cdef uint8_t* data = NULL if self.lent else <uint8_t*>realloc(self.data, self.size + 1)
+        if data:
+            self.data, self.capacity = data, self.size + 1
+
     cdef inline int reserve(self, Py_ssize_t more) except -1 nogil:
         return self.grow(more) if more > self.capacity - self.size else 0
 

@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from .caches cimport fetch_ahead
+from .caches cimport fetch_ahead, fetch_early
 from .growable cimport Growable, append
 from .wire_format cimport DELIMITED, Field, read_field, read_header
 
@@ -15,6 +15,7 @@ cdef enum:
     C_SCALAR = -1
     C_ABSENT = -2
     MOST_PICKED = 64
+    ROWS_AHEAD = 16
 
 SCALAR = C_SCALAR
 ABSENT = C_ABSENT
@@ -22,7 +23,7 @@ ABSENT = C_ABSENT
 
 cdef int check_spans(
     const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] lengths
-) except -1:
+) except -1 nogil:
     cdef Py_ssize_t row
     if starts.shape[0] != lengths.shape[0]:
         raise ValueError("starts and lengths differ in length")
@@ -72,36 +73,48 @@ def walk(const uint8_t[::1] window, int64_t offset=0):
         free(found.data)
 
 
+cdef Py_ssize_t occurrences(
+    const uint8_t[::1] data,
+    const int64_t[::1] starts,
+    const int64_t[::1] lengths,
+    unsigned number,
+    int64_t[:, ::1] out,
+) noexcept nogil:
+    """Counts them, and lists those that `out` has room for."""
+    cdef const uint8_t* base = &data[0]
+    cdef const uint8_t* at
+    cdef const uint8_t* end
+    cdef Field field
+    cdef Py_ssize_t row, count = 0
+    for row in range(starts.shape[0]):
+        if lengths[row] <= 0:
+            continue
+        at = base + starts[row]
+        end = at + lengths[row]
+        while at < end:
+            at = read_field(at, end, &field)
+            if at == NULL:
+                break
+            if field.number == number and field.wire == DELIMITED:
+                if count < out.shape[1]:
+                    out[0, count], out[2, count] = row, <int64_t>field.value
+                    out[1, count] = (at - base) - <int64_t>field.value
+                count += 1
+    return count
+
+
 def explode(
     const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] lengths, unsigned number
 ):
     check_spans(data, starts, lengths)
-    cdef const uint8_t* base = &data[0]
-    cdef const uint8_t* at
-    cdef const uint8_t* end
-    cdef Growable found = Growable(NULL, 0, 0)
-    cdef Field field
-    cdef int64_t[3] entry
-    cdef Py_ssize_t row
-    try:
-        with nogil:
-            for row in range(starts.shape[0]):
-                if lengths[row] <= 0:
-                    continue
-                at = base + starts[row]
-                end = at + lengths[row]
-                while at < end:
-                    at = read_field(at, end, &field)
-                    if at == NULL:
-                        break
-                    if field.number == number and field.wire == DELIMITED:
-                        entry[0] = row
-                        entry[2] = <int64_t>field.value
-                        entry[1] = (at - base) - entry[2]
-                        append(&found, entry, sizeof(entry))
-        return tuple(columns(&found, 3))
-    finally:
-        free(found.data)
+    cdef int64_t[:, ::1] out = np.empty((3, 0), np.int64)
+    cdef Py_ssize_t count
+    with nogil:
+        count = occurrences(data, starts, lengths, number, out)
+    out = found = np.empty((3, count), np.int64)
+    with nogil:
+        occurrences(data, starts, lengths, number, out)
+    return tuple(found)
 
 
 def pick(
@@ -196,6 +209,9 @@ def gather(const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1
     cdef uint8_t[::1] target = joined
     with nogil:
         for row in range(starts.shape[0]):
+            if row + ROWS_AHEAD < starts.shape[0] and lengths[row + ROWS_AHEAD] > 0:
+                fetch_early(&data[starts[row + ROWS_AHEAD]])
+                fetch_early(&data[starts[row + ROWS_AHEAD] + lengths[row + ROWS_AHEAD] - 1])
             if lengths[row] > 0:
                 memcpy(&target[offsets[row]], &data[starts[row]], lengths[row])
     return bounds, joined

@@ -35,7 +35,7 @@ class Column(NamedTuple):
 
     @property
     def integers(self) -> Ints:
-        return np.where(self.is_scalar, self.values, 0)
+        return self.values * self.is_scalar
 
     def take(self, rows: Rows | Mask) -> "Column":
         return Column(self.data, self.values[rows], self.sizes[rows])

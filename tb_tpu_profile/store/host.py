@@ -88,6 +88,7 @@ class StoredHost:
         self.memo = Memo()
         self._holding: Holding = "tables"
         self._held_bytes = 0
+        self._unsaved_seconds = 0.0  # of reading, which any piece that is not kept would cost again
         self._scanned: Scanned = {}
         self._sources.forget()
         self._shelf.hurry()
@@ -206,8 +207,9 @@ class StoredHost:
         if contents is None:
             began, contents = time.monotonic(), make()
             took = time.monotonic() - began
-            is_wanted = name != _FILES or self._shelf.is_worth_keeping(contents, took)
-            if self.lasting and self._residents and is_wanted:
+            if not self._shelf.is_worth_keeping(contents, took + self._unsaved_seconds):
+                self._unsaved_seconds += took if name == _FILES else 0
+            elif self.lasting and self._residents:
                 self._shelf.put(name, contents)
         return contents
 

@@ -5,7 +5,7 @@ holds its number. So analyses decide once per distinct value, and spread the res
 """
 
 from collections.abc import Callable, Collection
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -20,9 +20,11 @@ from tb_tpu_profile.model.grouping import places_in
 from tb_tpu_profile.model.hlo.attributes import Attributes
 from tb_tpu_profile.model.hlo.shapes import Shape
 from tb_tpu_profile.model.hlo.stacks import Stacks
+from tb_tpu_profile.native import _grouping
 
 Numbers = npt.NDArray[np.int32]
 ShapeIndex = tuple[int, ...]
+_FEW_OPCODES = 4  # comparing with each is then faster than a table
 _LARGEST_FLOAT = 1e150  # so that the product of two is finite
 
 
@@ -182,7 +184,10 @@ class Columns(Struct, eq=False, dict=True):
         """For every row, or for these."""
         wanted = {wanted} if isinstance(wanted, str) else wanted
         chosen = np.array([*(opcode in wanted for opcode in self.opcodes), False])
-        return chosen.take(self.opcode if rows is None else at(self.opcode, rows, -1))
+        opcode = self.opcode if rows is None else at(self.opcode, rows, -1)
+        if len(numbers := np.flatnonzero(chosen).tolist()) > _FEW_OPCODES:
+            return chosen.take(opcode)
+        return reduce(np.logical_or, (opcode == n for n in numbers), np.zeros(len(opcode), bool))
 
     def with_opcode(self, wanted: str | Collection[str]) -> Ints:
         return np.flatnonzero(self.has_opcode(wanted))
@@ -243,14 +248,7 @@ def at(values: npt.NDArray[Any], rows: Rows, missing: Any = np.nan) -> npt.NDArr
 
 def positions(known: Ints, wanted: Ints) -> Ints:
     """Where each of `wanted` is in `known`; -1 if nowhere."""
-    if len(known) and known.min() >= 0 and (room := int(known.max()) + 1) < 4 * len(known):
-        row_of = np.full(room + 1, -1)  # ids that count up need no search
-        row_of[known[::-1]] = np.arange(len(known) - 1, -1, -1)
-        return row_of[wanted.clip(-1, room)]
-    order = np.argsort(known, kind="stable")
-    places = np.searchsorted(known[order], wanted)
-    rows = at(order, np.where(places < len(order), places, -1), -1)
-    return np.where(at(known, rows, 0) == wanted, rows, -1)
+    return _grouping.positions(*(np.ascontiguousarray(ids, np.int64) for ids in (known, wanted)))
 
 
 def sums(groups: Rows, values: npt.NDArray[Any], count: int) -> Floats:

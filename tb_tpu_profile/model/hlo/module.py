@@ -260,8 +260,9 @@ class HloModule:
     @property
     def arguments(self) -> list[Instruction]:
         """The entry's parameters, by number."""
-        hlo = self.columns
-        rows = np.flatnonzero(hlo.has_opcode("parameter") & (hlo.computation == hlo.entry))
+        hlo, own = self.columns, self.entry.rows if len(self) else range(0)
+        rows = np.arange(own.start, own.stop)
+        rows = rows[hlo.has_opcode("parameter", rows)]
         return self.at(rows[np.argsort(hlo.number[rows], kind="stable")])
 
     @cached_property

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tb_tpu_profile.model.columns import take_or_null
+from tb_tpu_profile.model.columns import only_where, take_or_null
 from tb_tpu_profile.model.hlo.columns import Columns, Encoded, Lists, Numbers
 from tb_tpu_profile.native._hlo import Builder, Interner
 from tb_tpu_profile.readers.texts import text_column
@@ -28,7 +28,10 @@ def texts(pool: Interner) -> pa.Array:
 def columns_of(scanned: Builder, encoded: Encoded, entry: int) -> Columns:
     """Without an `entry`, the last computation is that."""
     scope, op_type, file, line, frame, duplicate = _numbers(scanned.labels.data).reshape(-1, 6).T
-    scopes, words = (texts(pool).cast(pa.string())[1:] for pool in (scanned.scopes, scanned.words))
+    scopes, words = (
+        texts(scanned.scopes).cast(pa.string()),
+        texts(scanned.words).cast(pa.string())[1:],
+    )
     labels = {
         "scope": scope,
         "op_type": take_or_null(words, op_type - 1),
@@ -54,7 +57,7 @@ def columns_of(scanned: Builder, encoded: Encoded, entry: int) -> Columns:
         roots=roots,
         entry=entry if entry >= 0 else len(roots) - 1,
         opcodes=texts(scanned.opcodes).to_pylist(),
-        scopes=pa.concat_arrays([pa.nulls(1, pa.string()), scopes]),
+        scopes=only_where(scopes, np.arange(len(scopes)) > 0),
         labels=pa.table(labels),
         configs=binaries(scanned.configs),
         encoded=encoded,
