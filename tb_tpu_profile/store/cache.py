@@ -36,10 +36,10 @@ def code_version() -> str:
     found, folders = [], [str(Path(__file__).parents[1])]
     while folders:
         for entry in os.scandir(folders.pop()):
-            if not entry.is_dir():
+            if entry.name.endswith((".py", ".so", ".pyd")):
                 with contextlib.suppress(OSError):
                     found.append((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns))
-            elif entry.name not in ("__pycache__", "_built"):
+            elif entry.name not in ("__pycache__", "_built") and entry.is_dir():
                 folders.append(entry.path)
     return digest(sorted(found))
 
@@ -54,6 +54,11 @@ def _blocks(size: int) -> range:
 
 def _hash(file: OpenFile, start: int, buffer: memoryview) -> bytes:
     return xxhash.xxh3_64_digest(buffer[: OpenFile.read_into(file, start, buffer)], seed=start)
+
+
+def _hashes_of(data: bytes) -> list[bytes]:
+    blocks, whole = _blocks(len(data)), memoryview(data)
+    return [xxhash.xxh3_64_digest(whole[at : at + blocks.step], seed=at) for at in blocks]
 
 
 def _create(path: str) -> IO[bytes]:
@@ -128,8 +133,12 @@ class Cache:
         """`data` may be a function that writes it."""
         try:
             with self.new_file() as file:
-                file.write(data) if isinstance(data, bytes) else data(file)
-                self.keep(key, file)
+                if isinstance(data, bytes):
+                    file.write(data)
+                    self._publish(key, file, len(data), _hashes_of(data))
+                else:
+                    data(file)
+                    self.keep(key, file)
         except OSError:
             return False
         return True
@@ -156,8 +165,12 @@ class Cache:
         written, buffer = OpenFile(file, size), memoryview(bytearray(_blocks(size).step))
         hashes = [_hash(written, start, buffer) for start in _blocks(size)]
         file.seek(size)
+        written.close.detach()
+        self._publish(key, file, size, hashes)
+
+    def _publish(self, key: str, file: IO[bytes], size: int, hashes: list[bytes]) -> None:
         file.write(b"".join(hashes) + size.to_bytes(_WORD))
-        written.close()
+        file.close()
         with contextlib.suppress(PermissionError):  # Windows cannot replace a file in use
             os.replace(file.name, os.path.join(self.folder, key))
         which = self.folder, self.limit_bytes  # a process's first write to it sweeps

@@ -109,16 +109,15 @@ class Shelf:
 
         A server first answers the requests under way, which have a use for every core.
         """
-        arguments = self._key(name), functools.partial(_write, {name: contents})
         if size_of(contents) <= _SAVED_AT_ONCE_BYTES:
-            self._cache.put(*arguments)
+            self._cache.put(self._key(name), pack({name: contents}))
             return
 
         def save(hurry: threading.Event) -> None:
             for _ in range(0 if self._cache.is_waited_for else _PAUSES):
                 if not RESIDENTS.in_use or hurry.wait(_PAUSE_SECONDS):
                     break
-            self._cache.put(*arguments)
+            self._cache.put(self._key(name), functools.partial(_write, {name: contents}))
 
         with suppress(RuntimeError):  # already exiting
             saver = threading.Thread(target=save, args=(self._hurry,), daemon=False)

@@ -113,7 +113,7 @@ def test_a_full_cache_leaves_nothing_half_written(cache, file, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(cache_module, "_hash", full)
+    monkeypatch.setattr(cache_module, "_blocks", full)  # after the data, before its hashes
     assert works(file)
     assert list(cache.folder.iterdir()) == []
 
