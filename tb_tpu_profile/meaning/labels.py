@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Iterable, Iterator
+from itertools import compress
 
 import numpy as np
 import numpy.typing as npt
@@ -105,8 +106,15 @@ class _Column:
 @functools.lru_cache(maxsize=256)
 def _matches_among(texts: frozenset[str], pattern: str) -> list[str]:
     """As `remembering_few`, in any order: a host's threads meet their names by chance."""
-    column = pa.array(list(texts), pa.string())
-    return column.filter(pc.match_substring_regex(column, pattern)).to_pylist() if texts else []
+    if not texts:
+        return []
+    listed, column = _as_column(texts)
+    return list(compress(listed, pc.match_substring_regex(column, pattern).to_pylist()))
+
+
+@functools.lru_cache(maxsize=16)
+def _as_column(texts: frozenset[str]) -> tuple[list[str], pa.Array]:
+    return (listed := list(texts)), pa.array(listed, pa.string())
 
 
 class Labels:

@@ -116,18 +116,8 @@ class Paths(Struct, frozen=True, dict=True):
 
     def without_repeats(self) -> "Paths":
         """`a/b/a/b/c` becomes `a/b/c`."""
-        paths = self
-        for length in range(1, _LONGEST_REPEAT + 1):
-            row, word = paths.row, paths.word
-            again = np.flatnonzero(word[length:] == word[:-length])
-            again = again[row[again] == row[again + length]]
-            ends = again[length - 1 :]
-            whole = ends[ends - again[: len(ends)] == length - 1]
-            if len(whole):
-                repeated = np.zeros(len(row), bool)
-                repeated[ranges(whole - length + 1, np.full(len(whole), length))] = True
-                paths = paths.kept(~repeated)
-        return paths
+        row, word = _paths.drop_repeats(*self._pieces, _LONGEST_REPEAT)
+        return replace(self, row=row, word=word)
 
     def first(self, pieces: Mask) -> pa.Array:
         """For each text, the first of these pieces."""

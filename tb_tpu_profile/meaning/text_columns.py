@@ -32,7 +32,7 @@ _last_numbered: dict[tuple[object, ...], tuple[pa.Array, Ints]] = {}
 
 
 def plain(texts: Texts) -> pa.Array:
-    return one_array(texts.cast(pa.string()))
+    return one_array(texts if texts.type == pa.string() else texts.cast(pa.string()))
 
 
 def batches(texts: Texts) -> Iterator[pa.Array]:

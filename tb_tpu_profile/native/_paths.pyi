@@ -18,6 +18,9 @@ def expand(
 ) -> tuple[_Numbers, _Numbers]:
     """The pieces when each word w becomes the words `inner[bounds[w] : bounds[w + 1]]`."""
 
+def drop_repeats(row: _Numbers, word: _Numbers, longest: int) -> tuple[_Numbers, _Numbers]:
+    """The pieces when a stretch of words that repeats at once stands once, shortest first."""
+
 def join(
     count: int, row: _Numbers, word: _Numbers, letters: _Bytes, bounds: _Ints
 ) -> tuple[_Ints, _Bytes]:

@@ -127,6 +127,43 @@ def expand(
     return pieces[0], pieces[1]
 
 
+def drop_repeats(const int32_t[::1] row, const int32_t[::1] word, Py_ssize_t longest):
+    if row.shape[0] != word.shape[0]:
+        raise ValueError("columns differ in length")
+    pieces = np.empty((2, word.shape[0]), np.int32)
+    cdef int32_t[::1] new_row = pieces[0], new_word = pieces[1]
+    cdef Py_ssize_t at = 0, count = 0, first, length
+    cdef uint64_t met, again
+    with nogil:
+        while at < word.shape[0]:
+            first, met, again = count, 0, 0
+            while at < word.shape[0] and (count == first or row[at] == row[at - 1]):
+                new_row[count], new_word[count] = row[at], word[at]
+                again |= met & 1ULL << (word[at] & 63)
+                met |= 1ULL << (word[at] & 63)
+                count, at = count + 1, at + 1
+            length = 1
+            while again and length <= longest and 2 * length <= count - first:
+                count = first + less_repeats(&new_word[first], count - first, length)
+                length += 1
+    return pieces[0, :count], pieces[1, :count]
+
+
+cdef Py_ssize_t less_repeats(int32_t* word, Py_ssize_t size, Py_ssize_t length) noexcept nogil:
+    """Drops each `length` words that the next as many repeat. Returns how many are left."""
+    cdef Py_ssize_t at = 0, end, left = 0
+    while at < size:
+        end = at
+        while end + length < size and word[end] == word[end + length]:
+            end += 1
+        if end - at >= length:
+            at = end
+        while at <= end:
+            word[left] = word[at]
+            left, at = left + 1, at + 1
+    return left
+
+
 def join(
     Py_ssize_t count,
     const int32_t[::1] row,

@@ -120,7 +120,6 @@ def explode(
 def pick(
     const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] lengths, numbers
 ):
-    check_spans(data, starts, lengths)
     cdef int[MOST_PICKED] slot_of
     cdef int slot
     for slot in range(MOST_PICKED):
@@ -129,8 +128,8 @@ def pick(
         if not 0 < number < MOST_PICKED:
             raise ValueError(f"cannot pick field {number}")
         slot_of[<int>number] = slot
-    picked_values = np.zeros((len(numbers), starts.shape[0]), np.int64)
-    picked_sizes = np.full((len(numbers), starts.shape[0]), C_ABSENT, np.int64)
+    picked_values = np.empty((len(numbers), starts.shape[0]), np.int64)
+    picked_sizes = np.empty_like(picked_values)
     malformed = np.zeros(starts.shape[0], np.uint8)
     cdef int64_t[:, ::1] values = picked_values, sizes = picked_sizes
     cdef uint8_t[::1] bad = malformed
@@ -140,7 +139,10 @@ def pick(
     cdef Field field
     cdef Py_ssize_t row
     with nogil:
+        check_spans(data, starts, lengths)
         for row in range(starts.shape[0]):
+            for slot in range(values.shape[0]):
+                values[slot, row], sizes[slot, row] = 0, C_ABSENT
             if lengths[row] <= 0:
                 continue
             at = base + starts[row]
@@ -199,12 +201,14 @@ def pick_one_of(
 
 
 def gather(const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] lengths):
-    check_spans(data, starts, lengths)
-    bounds = np.zeros(starts.shape[0] + 1, np.int64)
+    bounds = np.empty(starts.shape[0] + 1, np.int64)
     cdef int64_t[::1] offsets = bounds
     cdef Py_ssize_t row
-    for row in range(starts.shape[0]):
-        offsets[row + 1] = offsets[row] + max(lengths[row], 0)
+    with nogil:
+        check_spans(data, starts, lengths)
+        offsets[0] = 0
+        for row in range(starts.shape[0]):
+            offsets[row + 1] = offsets[row] + max(lengths[row], 0)
     joined = np.empty(offsets[starts.shape[0]], np.uint8)
     cdef uint8_t[::1] target = joined
     with nogil:

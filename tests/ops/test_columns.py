@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tb_tpu_profile.meaning.paths import Paths
-from tb_tpu_profile.meaning.text_columns import contains
+from tb_tpu_profile.meaning.text_columns import contains, distinct_matches
 from tb_tpu_profile.model.columns import null_unless, only_where, rearranged, take_or_null, to_numpy
 from tb_tpu_profile.model.grouping import Groups, distinct_values
 from tb_tpu_profile.model.hlo.columns import positions
@@ -40,7 +40,10 @@ def test_short_texts_that_recur_differ_by_any_one_byte(size, changes):
     assert Groups(column).of_row.tolist() == [distinct.index(text) for text in texts]
 
 
-@given(st.lists(st.integers(0, 9) | st.just(1 << 40)), st.lists(st.integers(-3, 12)))
+ids = st.lists(st.builds(int.__lshift__, st.integers(-3, 9), st.sampled_from([0, 10, 32, 59])))
+
+
+@given(ids, ids)
 def test_an_id_is_found_at_its_first_place(known, wanted):
     found = positions(np.array(known, np.int64), np.array(wanted, np.int64))
     assert found.tolist() == [known.index(each) if each in known else -1 for each in wanted]
@@ -96,8 +99,31 @@ def test_a_long_slice_of_flags_converts_to_its_own_values(start, more):
 @given(rows.filter(len), st.sampled_from([5, 5000]))
 def test_rows_of_a_table_are_taken_alike_whether_few_or_many(rows, count):
     wanted = np.random.default_rng(0).integers(-1, len(rows), count)
-    taken = take_or_null(pa.table({"text": columns(rows)[0]}), wanted)
-    assert taken["text"].to_pylist() == [rows[row][0] if row >= 0 else None for row in wanted]
+    whole = pa.array(np.arange(-1, len(rows)) / 2)[1:]
+    table = pa.table([*columns(rows)[:2], whole], ["text", "number", "whole"])
+    expected = table.take(pa.array(wanted, mask=wanted < 0))
+    assert take_or_null(table, wanted).equals(expected)
+
+
+def test_a_column_of_few_values_is_not_taken_for_the_one_before():
+    texts = pa.array(["ab", "c"] * 3000)
+    same_bytes = pa.array(["a", "bc"] * 3000)
+    with_nulls = only_where(texts, np.arange(6000) > 0)
+    for column in (texts, texts, texts[1:], texts[:-1], same_bytes, with_nulls, texts):
+        expected = [text == "ab" for text in column.to_pylist()]
+        assert distinct_matches(column, "^ab$").tolist() == expected
+
+
+@given(st.lists(st.text("abc", max_size=14), max_size=5))
+def test_a_stretch_of_a_path_that_repeats_stands_once(paths):
+    def once(path):
+        for n in range(1, 9):
+            again = [i for i in range(len(path) - 2 * n + 1) if path[i:][:n] == path[i + n :][:n]]
+            path = [each for at, each in enumerate(path) if not any(0 <= at - i < n for i in again)]
+        return path
+
+    found = Paths.of(pa.array(map("/".join, paths), pa.string())).without_repeats()
+    assert found.lists().to_pylist() == [once(list(path)) for path in paths]
 
 
 @pytest.mark.parametrize("rows", [[], [20, *range(15), 29], list(range(29, -1, -1)), [3, 3, 4]])

@@ -134,14 +134,17 @@ def _room(
 ) -> tuple[native.Columns, dict[int, tuple[Any, ...]]]:
     """For these pairs, the columns that any of them has."""
     out, own = native.Columns(len(entry)), tails.present[tail]
-    present = int(np.bitwise_or.reduce(entries.present[entry] | own, initial=1))
+    in_tails = int(np.bitwise_or.reduce(own, initial=0))
+    present = int(np.bitwise_or.reduce(entries.present[entry], initial=1)) | in_tails
     buffers: dict[int, tuple[Any, ...]] = {}
     for column, type_ in enumerate(TYPES):
         if not present >> (_FIRST_MEMORY if type_ == native.ACCESSES else column) & 1:
             continue
         if type_ in (native.TEXT, native.BINARY):
-            sizes = tails.sizes[column][tail], entries.sizes[column][entry]
-            buffers[column] = out.add_texts(column, np.where(own >> column & 1, *sizes))
+            sizes = entries.sizes[column].take(entry)
+            if in_tails >> column & 1:
+                sizes = np.where(own >> column & 1, tails.sizes[column].take(tail), sizes)
+            buffers[column] = out.add_texts(column, sizes)
         else:
             buffers[column] = out.add_numbers(column)
     return out, buffers

@@ -7,11 +7,11 @@ import numpy as np
 
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.tracks import Role
-from tb_tpu_profile.tables.budget.usual_ops import ops_per_step
+from tb_tpu_profile.tables.budget.flops import traced_flops
 from tb_tpu_profile.tables.hardware import hardware_of
 from tb_tpu_profile.tables.hlo.modules import readable_module
-from tb_tpu_profile.tables.ops.efficiency import rated_ops
-from tb_tpu_profile.tables.ops.tables import timed_ops
+from tb_tpu_profile.tables.ops.efficiency import utilization
+from tb_tpu_profile.tables.ops.tables import activities_of_ops, folding_of_ops, timed_ops
 from tb_tpu_profile.tables.ops.totals import module_times, op_windows
 from tb_tpu_profile.views.overview.top import top, top_groups
 
@@ -50,14 +50,17 @@ def _longest_running(profile: Profile) -> str | None:
 
 def _ops(profile: Profile) -> None:
     if len(timed_ops(profile)) and hardware_of(profile) == "TPU":
-        rated_ops(profile)
+        utilization(profile)
 
 
 def _top(profile: Profile) -> None:
+    if hardware_of(profile) == "TPU" and len(timed_ops(profile)):
+        folding_of_ops(profile)
     top_groups(profile, top(profile))
 
 
 def _per_step(profile: Profile) -> None:
     if hardware_of(profile) == "TPU":
         profile.table(op_windows)
-        ops_per_step(profile)
+        activities_of_ops(profile)
+        traced_flops(profile)
