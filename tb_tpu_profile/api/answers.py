@@ -63,7 +63,7 @@ def answer_json(
     found = find_view(view)
 
     def work_out() -> bytes:
-        import_meanwhile(found, chosen.head_start.has_hlo)
+        import_meanwhile(found, chosen.head_start)
         _read(chosen)
         return encode()
 

@@ -30,6 +30,9 @@ def brief_process() -> Iterator[None]:
     atexit.register(gc.freeze)  # or the exit searches every object for cycles, several times
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on every core
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # to reuse what NumPy frees
+    if sys.platform == "linux":
+        binding = sys.getdlopenflags()
+        sys.setdlopenflags(os.RTLD_LAZY)  # Arrow's libraries name thousands of unused functions
     reuse_freed_memory()
     finders: list[Any] = [OwnModules(), WithoutPandas(), SparedModules()]
     sys.meta_path[:0] = finders
@@ -38,6 +41,8 @@ def brief_process() -> Iterator[None]:
     finally:
         for finder in finders:
             sys.meta_path.remove(finder)
+        if sys.platform == "linux":
+            sys.setdlopenflags(binding)
         sys.setswitchinterval(interval)
         gc.freeze()  # with the next line, makes all objects old, so that no collection is now due
         gc.unfreeze()

@@ -1,6 +1,7 @@
 """The `show` command, apart from its help and usage errors, so that it can run without Typer."""
 
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tb_tpu_profile.cli.opening import Facts, open_path
@@ -8,8 +9,6 @@ from tb_tpu_profile.cli.output import Format, emit, showing_progress
 from tb_tpu_profile.model.errors import UsageError
 from tb_tpu_profile.model.given import ABOUT
 from tb_tpu_profile.model.text import say
-
-_WITH_OWN_TEXT = ("overview", "budget", "communication", "op")
 
 
 class Question(NamedTuple):
@@ -59,6 +58,7 @@ def show(question: Question) -> None:
     shortened: dict[str, int] = {}
     profile = open_path(path, facts, scheduler, hosts)
     with profile.begun(found.reads_hlo), showing_progress(profile.progress.current):
+        own_text = _own_text(question) if format is Format.TABLE else None
         if sort is not None or limit is not None:
             from tb_tpu_profile.api.shortening import arranged_answer
 
@@ -68,29 +68,14 @@ def show(question: Question) -> None:
             result = result_of(profile, view, options)
             rows = main_table(view, result)
         else:
-            brief = format is Format.TABLE and view not in _WITH_OWN_TEXT
+            brief = format is Format.TABLE and not own_text
             result, rows = msgspec.Raw(answer_json(profile, view, options, brief=brief)), None
 
     def render(plain: dict[str, object]) -> None:
         from tb_tpu_profile.cli import terminal
 
-        if view == "overview" and "unavailable" not in plain:
-            from tb_tpu_profile.cli.evidence import command_for
-            from tb_tpu_profile.cli.overview_text import print_overview
-
-            print_overview(plain, lambda link: command_for(link, path, {"hosts": hosts, **facts}))
-        elif view == "budget" and "unavailable" not in plain:
-            from tb_tpu_profile.cli.budget_text import print_budget
-
-            print_budget(plain)
-        elif view == "communication" and "unavailable" not in plain:
-            from tb_tpu_profile.cli.communication_text import print_communication
-
-            print_communication(plain, limit)
-        elif view == "op" and "unavailable" not in plain:
-            from tb_tpu_profile.cli.op_text import print_op
-
-            print_op(plain)
+        if own_text and "unavailable" not in plain:
+            own_text(plain)
         else:
             terminal.print_result(plain, getattr(found.module, "COLUMNS", None), limit)
 
@@ -98,6 +83,30 @@ def show(question: Question) -> None:
     emit(result, format, None if isinstance(rows, list) and not rows else rows, render)
     if shortened and format is not Format.JSON:
         _say_shortened(shortened, found.module, format)
+
+
+def _own_text(question: Question) -> Callable[[dict[str, Any]], None] | None:
+    """What prints a view that is more than its tables."""
+    match question.view:
+        case "overview":
+            from tb_tpu_profile.cli.evidence import command_for
+            from tb_tpu_profile.cli.overview_text import print_overview
+
+            path, flags = question.path, {"hosts": question.hosts, **question.facts}
+            return lambda plain: print_overview(plain, lambda link: command_for(link, path, flags))
+        case "budget":
+            from tb_tpu_profile.cli.budget_text import print_budget
+
+            return print_budget
+        case "communication":
+            from tb_tpu_profile.cli.communication_text import print_communication
+
+            return lambda plain: print_communication(plain, question.limit)
+        case "op":
+            from tb_tpu_profile.cli.op_text import print_op
+
+            return print_op
+    return None
 
 
 def _say_shortened(left_out: dict[str, int], module: object, format: Format) -> None:

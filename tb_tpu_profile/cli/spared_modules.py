@@ -9,12 +9,19 @@ from types import ModuleType
 from typing import Any
 
 _ONCE_CALLED = object()  # a class or function that is imported by name, and seldom called
+_MATRICES = ("asmatrix", "bmat", "matrix")
+_POLYNOMIALS = ["poly", "poly1d", "polyadd", "polyder", "polydiv", "polyfit", "polyint", "polymul"]
+_POLYNOMIALS += ["polysub", "polyval", "roots"]
 # What each stand-in answers by itself. Asked for anything else, it imports the real module.
 _ANSWERS: dict[str, dict[str, object]] = {
     # These write docstrings.
     "numpy._core._add_newdocs": {},
     "numpy._core._add_newdocs_scalars": {},
     "pyarrow.vendored.docscrape": {},
+    # These import `numpy.linalg`.
+    "numpy.lib._polynomial_impl": {"__all__": [], **dict.fromkeys(_POLYNOMIALS, _ONCE_CALLED)},
+    "numpy.matrixlib": {"__all__": [], **dict.fromkeys(_MATRICES, _ONCE_CALLED)},
+    "numpy.matrixlib.defmatrix": dict.fromkeys(_MATRICES, _ONCE_CALLED),
     # Only annotations use these.
     "numpy._typing": {"NDArray": list},
     "numpy.typing": {"NDArray": list},
@@ -25,13 +32,15 @@ _ANSWERS: dict[str, dict[str, object]] = {
     },
     # The pure-Python implementation.
     "google.protobuf.internal.python_message": {},
-    # Arrow imports these, for what we never ask of it.
+    # Arrow and protobuf import these, for what we never ask of them.
+    "calendar": {},
     "cloudpickle": {},
     "dateutil.relativedelta": {"relativedelta": _ONCE_CALLED},
     "socket": {},
     # These would come before the head start, and before a stored answer.
     "msgspec.inspect": {},
     "msgspec._json_schema": dict.fromkeys(("schema", "schema_components"), _ONCE_CALLED),
+    "platform": {"system": lambda: "Linux"} if sys.platform == "linux" else {},
     "tempfile": dict.fromkeys(("TemporaryFile", "gettempdir"), _ONCE_CALLED),
     "typing_extensions": {
         name: getattr(typing, name) for name in ("get_type_hints", "NotRequired", "Required")

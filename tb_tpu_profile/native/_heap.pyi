@@ -2,7 +2,8 @@ def reuse_freed_memory() -> None:
     """With glibc, all threads then share one heap, which keeps what is freed, for good.
 
     Otherwise each large temporary array is paid for anew, with a page fault for every 4 KiB.
-    The heap is in huge pages, where the kernel gives them on request.
+    The heap is in huge pages, where the kernel gives them on request, and so are Python's
+    small objects.
     """
 
 def return_freed_memory() -> None:

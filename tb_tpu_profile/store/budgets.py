@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import logging
 import os
 
 
@@ -29,6 +28,8 @@ def _parsed(variable: str, gibibytes: str) -> int | None:
     try:
         return int(float(gibibytes) * 2**30)
     except (ValueError, OverflowError):
+        import logging
+
         message = "%s is ignored: %r is not a number."
         logging.getLogger(__name__).warning(message, variable, gibibytes)
         return None

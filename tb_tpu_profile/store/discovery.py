@@ -12,7 +12,7 @@ from tb_tpu_profile.model.text import encodable
 from tb_tpu_profile.readers import capture_notes, formats, maxtext_folders
 from tb_tpu_profile.readers.formats import Format
 from tb_tpu_profile.readers.unreadable.foreign import UNREMARKABLE
-from tb_tpu_profile.store import archives, filesystems, grouping, joining
+from tb_tpu_profile.store import archives, filesystems, grouping
 from tb_tpu_profile.store.folders import Folder, list_folder, walk
 from tb_tpu_profile.store.grouping import ALL_HOSTS
 from tb_tpu_profile.store.recognition import LOOKS_TO_OPEN, Recognised, Recogniser
@@ -30,6 +30,8 @@ class Listing(Struct):
 
 def find_runs(logdir: str, explain: bool = False) -> Listing:
     """`logdir` may also be a run's folder or a single file. `explain` fills in `skipped`."""
+    from tb_tpu_profile.store import joining
+
     logdir = filesystems.normalise(logdir)
     if run := _named_run(logdir):
         return Listing([run])
@@ -127,6 +129,8 @@ def _named_run(path: str) -> RunFiles | None:
 
 def _joined_run(path: str) -> RunFiles:
     """The run that the file or folder named in `path` is part of."""
+    from tb_tpu_profile.store import joining
+
     start = path.removesuffix(ALL_HOSTS)
     parent, first = filesystems.split(start)
     above = list_folder(parent)

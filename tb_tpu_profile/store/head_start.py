@@ -38,6 +38,10 @@ class HeadStart:
             self._reading.report_progress(self._unreported_bytes)
             self._unreported_bytes = 0
 
+    @property
+    def is_begun(self) -> bool:
+        return self._file is not None
+
     def has_hlo(self) -> bool:
         return bool(self._begun and self._begun.has_hlo())
 

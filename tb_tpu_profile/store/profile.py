@@ -6,7 +6,6 @@ import contextlib
 import copy
 import math
 from collections.abc import Hashable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -248,6 +247,8 @@ class StoredProfile:
 
             summarise_hosts(unread, self.hlo.files, self.progress, self.scheduler)
         elif unread[1:]:
+            from concurrent.futures import ThreadPoolExecutor
+
             with (
                 self.progress.task("Reading hosts", len(unread)) as advance,
                 ThreadPoolExecutor(FEW_HOSTS, "host") as pool,

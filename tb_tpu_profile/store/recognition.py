@@ -3,7 +3,6 @@
 import functools
 import threading
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -78,6 +77,8 @@ class Recogniser:
             return self._tell(folder, *item)
 
         if len(doubtful) > 1 and filesystems.is_remote(folder.path):
+            from concurrent.futures import ThreadPoolExecutor
+
             with ThreadPoolExecutor(16) as pool:
                 return list(filter(None, (*found, *pool.map(tell, doubtful))))
         return list(filter(None, (*found, *map(tell, doubtful))))

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
@@ -44,6 +43,8 @@ def split_hosts(
     if kept := cache.get(key):
         found: list[_Inside | None] = msgspec.json.decode(kept)
     else:
+        from concurrent.futures import ThreadPoolExecutor
+
         with ThreadPoolExecutor(len(hosts) or 1) as pool:
             found = list((pool.map if may_copy and hosts[1:] else map)(look, hosts))
         if None not in found:

@@ -2,7 +2,6 @@
 
 import json
 import lzma
-import os
 import subprocess
 import sys
 import threading
@@ -39,11 +38,9 @@ def shown(path, monkeypatch, *question):
     return json.loads(run_command("show", question[0], path, *question[1:], "--format=json").stdout)
 
 
-@pytest.mark.parametrize("cores", [1, 2, 16])
-def test_the_file_and_its_largest_module_are_scanned_once(tmp_path, monkeypatch, cores):
+def test_the_file_and_its_largest_module_are_scanned_once(tmp_path, monkeypatch):
     path = saved(tmp_path, lzma.decompress(RECORDED.read_bytes()))
     expected = open_run(path).view("budget")
-    monkeypatch.setattr(os, "cpu_count", lambda: cores)
     monkeypatch.setattr(reader, "read", None)
     with mock.patch.object(proto, "module_in", wraps=proto.module_in) as module_in:
         assert shown(path, monkeypatch, "budget") == expected
@@ -79,7 +76,6 @@ def test_an_odd_file_is_answered_as_without_it(tmp_path, monkeypatch, changed):
 
 def test_a_mistaken_command_leaves_no_thread_behind(tmp_path, monkeypatch):
     path = saved(tmp_path, lzma.decompress(RECORDED.read_bytes()))
-    monkeypatch.setattr(os, "cpu_count", lambda: 1)  # so that every task is still waiting
     assert run_command("show", "overview", path, "--no-such-option", "1").code == 2
     eventually(
         lambda: not any(t.name.startswith(("head", "xplane")) for t in threading.enumerate())

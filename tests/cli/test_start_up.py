@@ -1,7 +1,9 @@
 """What a command leaves out to start sooner, and that it answers the same."""
 
 import gc
+import importlib.util
 import os
+import py_compile
 import subprocess
 import sys
 from unittest import mock
@@ -13,6 +15,7 @@ from hypothesis import strategies as st
 
 from tb_tpu_profile.cli import showing
 from tb_tpu_profile.cli.app import app
+from tb_tpu_profile.cli.own_modules import OwnModules
 from tb_tpu_profile.store import shelf
 from tests.support.command import run_command
 from tests.support.tpu_training import Training
@@ -60,7 +63,7 @@ def test_a_command_leaves_the_interpreter_as_it_was(words, tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize(("saved_per_second", "is_kept"), [(0, False), (1e18, True)])
-def test_a_command_keeps_events_only_if_reading_them_was_slower_than_saving(
+def test_a_command_keeps_a_piece_only_if_making_it_was_slower_than_saving(
     tmp_path, monkeypatch, saved_per_second, is_kept
 ):
     monkeypatch.setenv("TB_TPU_PROFILE_CACHE", str(tmp_path / "cache"))
@@ -70,6 +73,7 @@ def test_a_command_keeps_events_only_if_reading_them_was_slower_than_saving(
     assert "The TPU itself limits" in run_command("show", "overview", folder).stdout
     entries = [file.read_bytes() for file in (tmp_path / "cache" / "index").iterdir()]
     assert any(b"hlo_category" in entry for entry in entries) == is_kept
+    assert any(b"costs_estimated" in entry for entry in entries) == is_kept
     assert run_command("show", "timeline", folder).code == 0
 
 
@@ -82,9 +86,29 @@ with brief_process():
     assert "numpy.ma.core" not in sys.modules
     assert pyarrow.compute.match_substring(["A"], "a", ignore_case=True).to_pylist() == [True]
     assert pyarrow.compute.add.__doc__ is None
+    assert not {"numpy.linalg", "selectors", "shutil", "six"} & set(sys.modules)
+    assert numpy.polyfit([0, 1], [1, 3], 1).round().tolist() == [2, 1]
+    import datetime, dateutil.parser, socket, tempfile, msgspec
+    assert dateutil.parser.parse("Monday", default=datetime.datetime(2026, 1, 1)).day == 5
+    assert socket.inet_aton("127.0.0.1") and msgspec.json.schema(int) == {"type": "integer"}
+    with tempfile.TemporaryFile() as file:
+        assert file.write(b"ab") == 2
     print(pyarrow.array(numpy.ma.array([1, 2], mask=[0, 1])).to_pylist())
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[1, None]\n"
+
+
+def test_our_compiled_code_is_used_only_while_its_source_is_the_same(tmp_path):
+    def found():
+        return OwnModules().find_spec("tb_tpu_profile.edited", [str(tmp_path)])
+
+    (source := tmp_path / "edited.py").write_text("answer = 1")
+    assert found() is None
+    py_compile.compile(source, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+    (spec := found()).loader.exec_module(module := importlib.util.module_from_spec(spec))
+    assert (module.answer, module.__file__) == (1, str(source))
+    os.utime(source, (0, 0))
+    assert found() is None
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no timer signal.")

@@ -13,8 +13,6 @@ from tb_tpu_profile.model.hlo.module import HloModule
 from tb_tpu_profile.model.patterns import regex
 from tb_tpu_profile.model.source import MemorySource, Source
 from tb_tpu_profile.native import _hlo
-from tb_tpu_profile.readers.hlo.dumps import dump_name
-from tb_tpu_profile.readers.hlo.naming import file_stem, located, program_id
 from tb_tpu_profile.readers.hlo.proto_assignment import assignment_of
 from tb_tpu_profile.readers.hlo.proto_parts import ProtoParts
 from tb_tpu_profile.readers.hlo.scanned import columns_of
@@ -38,6 +36,9 @@ def looks_like(head: bytes) -> bool:
 
 
 def read(source: Source) -> Contents:
+    from tb_tpu_profile.readers.hlo.dumps import dump_name
+    from tb_tpu_profile.readers.hlo.naming import file_stem, located, program_id
+
     stem = file_stem(source.path, r"hlo_proto\.pb|hlo\.pb")
     if stem == "NO_MODULE":  # XProf's mark that it found none
         return Contents()

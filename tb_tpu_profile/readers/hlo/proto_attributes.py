@@ -1,8 +1,9 @@
 """The `key=value` attributes of a proto's instruction, as XLA's text spells and orders them."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+import msgspec
 
 from tb_tpu_profile.model.hlo import opcodes
 from tb_tpu_profile.model.hlo.shapes import joined
@@ -34,7 +35,7 @@ def spelled(opcode: str, proto: Any) -> dict[str, str]:
 
 
 def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+    return msgspec.json.encode(text).decode()
 
 
 def _flags(proto: Any, *names: str) -> Iterator[str]:

@@ -6,8 +6,7 @@ Whatever goes wrong here is left for the usual read to find, and to report.
 import contextlib
 import threading
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from tb_tpu_profile.model import stopping
 from tb_tpu_profile.model.contents import Contents
@@ -18,31 +17,37 @@ from tb_tpu_profile.readers.window import window_on
 from tb_tpu_profile.readers.xplane.largest_module import largest_module
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from tb_tpu_profile.model.hlo.module import HloModule
 
 T = TypeVar("T")
 _HEAD_BYTES = 64
 
 
-def _begun(work: Callable[[], T]) -> Future[T | None]:
-    """On a thread that the process does not wait for."""
+class _Begun(Generic[T]):
+    """On a thread that the process does not wait for. A future would first import `logging`."""
 
-    def run() -> None:
-        result = None
-        with contextlib.suppress(Exception, stopping.Abandoned):
-            result = work()
-        future.set_result(result)
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._result: T | None = None
 
-    future: Future[T | None] = Future()
-    threading.Thread(target=run, name="head start", daemon=True).start()
-    return future
+        def run() -> None:
+            with contextlib.suppress(Exception, stopping.Abandoned):
+                self._result = work()
+
+        self._thread = threading.Thread(target=run, name="head start", daemon=True)
+        self._thread.start()
+
+    def result(self) -> T | None:
+        self._thread.join()
+        return self._result
 
 
 class HeadStart:
     def __init__(self, source: Source, with_hlo: bool) -> None:
         self._pool: Executor | None = None
-        self._largest = _begun(lambda: largest_module(source) if with_hlo else None)
-        self._hlo = [_begun(lambda: self._scan_hlo(source))]  # a list, to be let go once taken
+        self._largest = _Begun(lambda: largest_module(source) if with_hlo else None)
+        self._hlo = [_Begun(lambda: self._scan_hlo(source))]  # a list, to be let go once taken
         # Two threads that import a package with circles, as NumPy has, may see half of it.
         from tb_tpu_profile.readers.xplane import scanning
 
@@ -51,7 +56,7 @@ class HeadStart:
                 return scanning.scan_space(source, self._pool)
 
         is_xplane = scanning.looks_like(source.read(0, _HEAD_BYTES))
-        self._space = [_begun(scan)] if is_xplane else []
+        self._space = [_Begun(scan)] if is_xplane else []
 
     def _scan_hlo(self, source: Source) -> _hlo.Builder | None:
         if (largest := self._largest.result()) is None:

@@ -1,6 +1,5 @@
 """FLOPs of the ops whose cost follows from their shapes alone."""
 
-import json
 import math
 from collections.abc import Iterable
 
@@ -76,6 +75,8 @@ def kernel_costs(call: Instruction) -> tuple[float, float]:
         return math.nan, math.nan
     if kind is Kernel.NO_WORK:
         return 0, 0
+    import json
+
     if kind is Kernel.PALLAS:
         claim = json.loads(call.backend_config)["custom_call_config"]["cost_estimate"]
         # XLA writes 0 for a figure that the author left out.

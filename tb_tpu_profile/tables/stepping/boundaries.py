@@ -21,7 +21,6 @@ from tb_tpu_profile.tables.stepping.devices import Device, devices_of, host_devi
 from tb_tpu_profile.tables.stepping.dispatch import call_times, is_whole
 from tb_tpu_profile.tables.stepping.losses import end_of_backlog
 from tb_tpu_profile.tables.stepping.markers import Markers, empty_markers, markers_of
-from tb_tpu_profile.tables.stepping.passes import infer_steps
 from tb_tpu_profile.tables.stepping.runs import Runs, cpu_programs, program_runs_on, runs_on
 from tb_tpu_profile.tables.stepping.server_passes import ServerPasses, server_passes
 
@@ -245,6 +244,8 @@ def _on_host(host: Host, markers: Markers) -> Boundaries:
 
 
 def _inferred(host: Host, runs: Runs, device: Device) -> Boundaries | None:
+    from tb_tpu_profile.tables.stepping.passes import infer_steps
+
     found = infer_steps(host, runs, device.modules is not None) if len(runs.rows) else None
     if found is None:
         return _one_call(host, device)
