@@ -7,6 +7,7 @@ import numpy as np
 
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.tracks import Role
+from tb_tpu_profile.tables.budget.devices import device_peak
 from tb_tpu_profile.tables.budget.flops import traced_flops
 from tb_tpu_profile.tables.hardware import hardware_of
 from tb_tpu_profile.tables.hlo.modules import readable_module
@@ -63,4 +64,5 @@ def _per_step(profile: Profile) -> None:
     if hardware_of(profile) == "TPU":
         profile.table(op_windows)
         activities_of_ops(profile)
-        traced_flops(profile)
+        if device_peak(profile):  # without one there is no MFU, so no program is read for it
+            traced_flops(profile)
