@@ -4,6 +4,7 @@ import collections
 import importlib
 import importlib.machinery
 import sys
+import threading
 import typing
 from types import ModuleType
 from typing import Any
@@ -90,13 +91,14 @@ class SparedModules:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        name = module.__name__
+        name, leaving = module.__name__, threading.Lock()
 
         def of_the_real(attribute: str) -> Any:
             if attribute in ("__file__", "__path__"):  # tools and `from` ask any module for these
                 raise AttributeError(attribute)
-            if sys.modules.get(name) is module:
-                sys.modules.pop(name, None)
+            with leaving:  # or a second thread may remove the real module
+                if sys.modules.get(name) is module:
+                    del sys.modules[name]
             return getattr(importlib.import_module(name), attribute)
 
         def call(own: type, /, *args: object, **options: object) -> object:

@@ -98,6 +98,27 @@ with brief_process():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[1, None]\n"
 
 
+def test_two_threads_that_need_a_spared_module_get_the_same_one():
+    code = """
+import sys, threading
+from tb_tpu_profile.cli.spared_modules import SparedModules
+sys.meta_path.insert(0, SparedModules())
+import calendar
+found = []
+other = threading.Thread(target=lambda: found.append(calendar.Calendar))
+def overtake(frame, event, function):
+    if event == "c_return" and function == sys.modules.get:
+        sys.setprofile(None)
+        other.start()
+        other.join(0.2)
+sys.setprofile(overtake)
+own = calendar.Calendar
+other.join()
+assert found == [own]
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_our_compiled_code_is_used_only_while_its_source_is_the_same(tmp_path):
     def found():
         return OwnModules().find_spec("tb_tpu_profile.edited", [str(tmp_path)])
