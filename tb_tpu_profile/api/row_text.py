@@ -33,6 +33,8 @@ def column_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
         values = column.to_pylist()
     except OverflowError as error:  # DuckDB's dates reach far beyond Python's
         raise UsageError("A date in the result is out of range. Cast it to VARCHAR.") from error
+    except ValueError as error:  # Python's have no nanoseconds
+        raise UsageError("A time in the result is too precise. Cast it to VARCHAR.") from error
     if str(column.type) in ("float", "double"):
         return [v if v is None or math.isfinite(v) else _NON_FINITE[str(v)] for v in values]
     return values

@@ -2,6 +2,8 @@ import csv
 import io
 import json
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -106,6 +108,13 @@ def test_text_that_is_not_utf_8_is_refused(run):
 def test_a_date_that_python_cannot_hold_is_explained(run, pieces):
     with pytest.raises(ProfileError, match="Cast it to VARCHAR"):
         written(pieces, run.sql("SELECT 'infinity'::timestamp"))
+
+
+def test_a_time_with_nanoseconds_is_explained(run):
+    command = [sys.executable, "-m", "tb_tpu_profile"]  # pandas, which it avoids, could hold one
+    words = ["query", run.path, "SELECT '2020-01-01 00:00:00.000000001'::timestamp_ns"]
+    done = subprocess.run([*command, *words], capture_output=True, text=True)
+    assert (done.returncode, "Cast it to VARCHAR" in done.stderr) == (2, True)
 
 
 def written(pieces, table):
