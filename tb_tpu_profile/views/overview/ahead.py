@@ -5,16 +5,19 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tb_tpu_profile.model.grouping import floats
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.tracks import Role
 from tb_tpu_profile.tables.budget.devices import device_peak
 from tb_tpu_profile.tables.budget.flops import traced_flops
+from tb_tpu_profile.tables.budget.usual_ops import ops_per_step
 from tb_tpu_profile.tables.hardware import hardware_of
 from tb_tpu_profile.tables.hlo.modules import readable_module
 from tb_tpu_profile.tables.ops.efficiency import utilization
+from tb_tpu_profile.tables.ops.op_activities import op_activities
 from tb_tpu_profile.tables.ops.tables import activities_of_ops, folding_of_ops, timed_ops
 from tb_tpu_profile.tables.ops.totals import module_times, op_windows
-from tb_tpu_profile.views.overview.top import top, top_groups
+from tb_tpu_profile.views.overview.top import COUNT, TELLING_SHARE, top, top_groups
 
 _LEAST_EVENTS = 100_000  # a smaller run's time goes to Python, which threads cannot share
 
@@ -30,9 +33,11 @@ def _main_module(profile: Profile) -> None:
     if not profile.module_names:
         return
     from tb_tpu_profile.tables.memory.donation import undonated
+    from tb_tpu_profile.tables.memory.plan import memory_spaces
     from tb_tpu_profile.tables.memory.programs import main_modules, tightest_fit
 
-    readable_module(profile, _longest_running(profile))
+    if longest := readable_module(profile, _longest_running(profile)):
+        memory_spaces(longest)  # reads its plan, while the ops are still being summed
     tightest_fit(profile)
     for module in main_modules(profile):
         undonated(module)
@@ -55,14 +60,17 @@ def _ops(profile: Profile) -> None:
 
 
 def _top(profile: Profile) -> None:
-    if hardware_of(profile) == "TPU" and len(timed_ops(profile)):
-        folding_of_ops(profile)
+    time = np.nan_to_num(floats(timed_ops(profile), "self_ps"))
+    if hardware_of(profile) == "TPU" and time[:COUNT].sum() < TELLING_SHARE * time.sum():
+        folding_of_ops(profile)  # first, since the rules wait for it too
     top_groups(profile, top(profile))
 
 
 def _per_step(profile: Profile) -> None:
     if hardware_of(profile) == "TPU":
         profile.table(op_windows)
+        profile.table(op_activities)
         activities_of_ops(profile)
+        ops_per_step(profile)
         if device_peak(profile):  # without one there is no MFU, so no program is read for it
             traced_flops(profile)

@@ -20,7 +20,7 @@ from tb_tpu_profile.tables.ops.totals import totals
 from tb_tpu_profile.views.replies import Reply
 
 COUNT = 10
-_TELLING_SHARE = 0.5
+TELLING_SHARE = 0.5
 
 
 class TopRow(Reply):
@@ -84,7 +84,7 @@ def _ops(profile: Profile) -> Top | None:
 
 def top_groups(profile: Profile, found: Top) -> list[TopRow]:
     """Where the top ops are a sliver of the time, the same op of every layer taken together."""
-    is_telling = sum(row.share or 0 for row in found.rows) > _TELLING_SHARE
+    is_telling = sum(row.share or 0 for row in found.rows) > TELLING_SHARE
     return [] if found.of != "ops" or is_telling else _costliest_groups(profile)
 
 
