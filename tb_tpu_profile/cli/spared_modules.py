@@ -13,6 +13,12 @@ _ONCE_CALLED = object()  # a class or function that is imported by name, and sel
 _MATRICES = ("asmatrix", "bmat", "matrix")
 _POLYNOMIALS = ["poly", "poly1d", "polyadd", "polyder", "polydiv", "polyfit", "polyint", "polymul"]
 _POLYNOMIALS += ["polysub", "polyval", "roots"]
+
+
+def _exporting(*names: str) -> dict[str, object]:
+    return {"__all__": list(names), **dict.fromkeys(names, _ONCE_CALLED)}
+
+
 # What each stand-in answers by itself. Asked for anything else, it imports the real module.
 _ANSWERS: dict[str, dict[str, object]] = {
     # These write docstrings.
@@ -20,9 +26,9 @@ _ANSWERS: dict[str, dict[str, object]] = {
     "numpy._core._add_newdocs_scalars": {},
     "pyarrow.vendored.docscrape": {},
     # These import `numpy.linalg`.
-    "numpy.lib._polynomial_impl": {"__all__": [], **dict.fromkeys(_POLYNOMIALS, _ONCE_CALLED)},
-    "numpy.matrixlib": {"__all__": [], **dict.fromkeys(_MATRICES, _ONCE_CALLED)},
-    "numpy.matrixlib.defmatrix": dict.fromkeys(_MATRICES, _ONCE_CALLED),
+    "numpy.lib._polynomial_impl": _exporting(*_POLYNOMIALS),
+    "numpy.matrixlib": _exporting(*_MATRICES),
+    "numpy.matrixlib.defmatrix": _exporting(*_MATRICES),
     # Only annotations use these.
     "numpy._typing": {"NDArray": list},
     "numpy.typing": {"NDArray": list},
@@ -36,11 +42,11 @@ _ANSWERS: dict[str, dict[str, object]] = {
     # Arrow and protobuf import these, for what we never ask of them.
     "calendar": {},
     "cloudpickle": {},
-    "dateutil.relativedelta": {"relativedelta": _ONCE_CALLED},
+    "dateutil.relativedelta": _exporting("relativedelta"),
     "socket": {},
     # These would come before the head start, and before a stored answer.
     "msgspec.inspect": {},
-    "msgspec._json_schema": dict.fromkeys(("schema", "schema_components"), _ONCE_CALLED),
+    "msgspec._json_schema": _exporting("schema", "schema_components"),
     "platform": {"system": lambda: "Linux"} if sys.platform == "linux" else {},
     "tempfile": dict.fromkeys(("TemporaryFile", "gettempdir"), _ONCE_CALLED),
     "typing_extensions": {

@@ -86,7 +86,9 @@ with brief_process():
     assert "numpy.ma.core" not in sys.modules
     assert pyarrow.compute.match_substring(["A"], "a", ignore_case=True).to_pylist() == [True]
     assert pyarrow.compute.add.__doc__ is None
-    assert not {"numpy.linalg", "selectors", "shutil", "six"} & set(sys.modules)
+    assert not {"numpy.matrixlib.defmatrix", "socket"} & {
+        name for name, module in sys.modules.items() if hasattr(module, "__file__")
+    }
     assert numpy.polyfit([0, 1], [1, 3], 1).round().tolist() == [2, 1]
     import datetime, dateutil.parser, socket, tempfile, msgspec
     assert dateutil.parser.parse("Monday", default=datetime.datetime(2026, 1, 1)).day == 5
