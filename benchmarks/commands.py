@@ -35,7 +35,8 @@ INPUTS: dict[str, Callable[[], Path]] = {
     **{name: functools.partial(inputs.shaped, name) for name in SHAPES},
     "small": lambda: inputs.tpu_training(100),
 }
-ROUNDS = 7  # the sides take turns, so that a slow minute costs both
+# The sides take turns, so that a slow minute costs both. Some commands are close, and need more.
+COMMAND_ROUNDS, SERVER_ROUNDS = 15, 7
 XPROF_SECONDS = 30
 _IDLE_SECONDS = 0.3
 
@@ -99,7 +100,7 @@ def _lead(ours: Trial, theirs: Trial) -> str:
 
 def commands(files: dict[str, Path], with_xprof: bool) -> None:
     def row(name: str, file: Path) -> list[str]:
-        rounds = [(*_ours(file), _theirs("xprof-rs", file)) for _ in range(ROUNDS)]
+        rounds = [(*_ours(file), _theirs("xprof-rs", file)) for _ in range(COMMAND_ROUNDS)]
         cold, again, rival = map(median, zip(*rounds, strict=True))
         cells = [both(cold), both(rival), _lead(cold, rival), seconds(again.seconds)]
         return [name, megabytes(file.stat().st_size), *cells, _xprof(file) if with_xprof else "–"]
@@ -159,7 +160,7 @@ def _their_server(file: Path) -> Trial:
 
 def servers(files: dict[str, Path]) -> None:
     def row(name: str, file: Path) -> list[str]:
-        rounds = [(_our_server(file), _their_server(file)) for _ in range(ROUNDS)]
+        rounds = [(_our_server(file), _their_server(file)) for _ in range(SERVER_ROUNDS)]
         ours, rival = map(median, zip(*rounds, strict=True))
         return [name, both(ours), both(rival), _lead(ours, rival)]
 
