@@ -28,10 +28,8 @@ def texts(pool: Interner) -> pa.Array:
 def columns_of(scanned: Builder, encoded: Encoded, entry: int) -> Columns:
     """Without an `entry`, the last computation is that."""
     scope, op_type, file, line, frame, duplicate = _numbers(scanned.labels.data).reshape(-1, 6).T
-    scopes, words = (
-        texts(scanned.scopes).cast(pa.string()),
-        texts(scanned.words).cast(pa.string())[1:],
-    )
+    scopes = texts(scanned.scopes).cast(pa.string())
+    words = texts(scanned.words).cast(pa.string())[1:]
     labels = {
         "scope": scope,
         "op_type": take_or_null(words, op_type - 1),

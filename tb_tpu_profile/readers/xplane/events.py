@@ -92,10 +92,8 @@ def scan_events(
 
     columns: list[Any] = [np.empty(count, t) for t in (np.int64, np.int64, np.int32, np.int64)]
     bounds = firsts[np.append(0, np.cumsum(counts))[[0, *accumulate(map(len, tracks))]]]
-    scan, uses = (
-        Scan(EventColumns(*columns), bounds, _xplane.Kinds(planes.entries.bounds)),
-        _stat_uses(planes),
-    )
+    scan = Scan(EventColumns(*columns), bounds, _xplane.Kinds(planes.entries.bounds))
+    uses = _stat_uses(planes)
     spare: list[dict[object, object]] = [{} for _ in range(THREADS + 1)]  # new memory is slow
 
     def run(task: slice) -> Any:

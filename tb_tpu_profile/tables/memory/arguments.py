@@ -65,7 +65,7 @@ def arguments_of(module: HloModule) -> Arguments:
             found.append((op.row, leaf, shape, (op.number, index) in header.aliases))
             is_donor.append((op.number, index) in header.donors)
     leaves = _leaves(found)
-    paths = names.paths_of(hlo.scopes.take(hlo.labels["scope"].take(hlo.label[leaves.row])))
+    paths = names.paths_of(hlo.scopes.take(hlo.scope[leaves.row]))
     return Arguments(leaves, paths, np.array(is_donor, bool))
 
 

@@ -6,7 +6,7 @@ from tb_tpu_profile.meaning import signatures
 from tb_tpu_profile.model.profile import Host
 from tb_tpu_profile.tables.hlo.modules import readable_module
 from tb_tpu_profile.tables.programs.runs import program_runs
-from tb_tpu_profile.tables.stepping.repetition import REGULAR_SHARE, Iterations, iterations_at
+from tb_tpu_profile.tables.stepping.repetition import Iterations, is_regular, iterations_at
 from tb_tpu_profile.tables.stepping.runs import Runs
 
 _LEAST_UPDATE_OPS = 2
@@ -34,7 +34,6 @@ def accumulated(host: Host, runs: Runs, found: Iterations) -> Iterations | None:
     closing, first = np.unique(beat[changing], return_index=True)
     between = np.diff(closing)
     usual = int(np.median(between)) if len(between) else 0
-    is_regular = usual >= 2 and (between == usual).mean() >= REGULAR_SHARE
-    if not is_regular or len(sizes) > (len(closing) + 1) * usual:
+    if not is_regular(between, usual) or len(sizes) > (len(closing) + 1) * usual:
         return None
     return iterations_at(changing[first], runs.identity, runs.spans)

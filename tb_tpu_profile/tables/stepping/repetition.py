@@ -16,7 +16,7 @@ from tb_tpu_profile.model.columns import Floats, Ints, Mask, Rows
 from tb_tpu_profile.model.intervals import Intervals
 
 _CANDIDATES = 24
-REGULAR_SHARE = 0.8
+_REGULAR_SHARE = 0.8
 _LEAST_KERNEL_SHARE = 1 / 3
 # Something that ends a longer iteration, such as an optimiser update, takes more than this of it.
 _LEAST_CLOSING_SHARE = 0.005
@@ -68,6 +68,11 @@ def _around(
     return iterations_at(np.flatnonzero(identity == anchor), identity, spans, kernels)
 
 
+def is_regular(between: Ints, usual: int) -> bool:
+    """Whether most of these counts of beats are the usual one, and that is several."""
+    return usual >= 2 and bool((between == usual).mean() >= _REGULAR_SHARE)
+
+
 def iterations_at(
     anchors: Ints, identity: Rows, spans: Intervals, kernels: bool = False
 ) -> Iterations | None:
@@ -75,7 +80,7 @@ def iterations_at(
     times = np.bincount(identity, spans.lengths + 1)
     is_member = _members(identity, anchors, len(times))
     runs = np.flatnonzero(is_member[identity])
-    if kernels and is_member[identity[anchors[0] : anchors[-1]]].mean() < REGULAR_SHARE:
+    if kernels and is_member[identity[anchors[0] : anchors[-1]]].mean() < _REGULAR_SHARE:
         return None
     cycle = Intervals(spans.start[runs], spans.end[runs])
     bounds = _bounds(identity[runs], np.searchsorted(runs, anchors), cycle)
@@ -175,7 +180,7 @@ def _anchor(
         before = np.searchsorted(beats, own)
         between = np.diff(before)
         usual = int(np.median(between))
-        regular = usual >= 2 and (between == usual).mean() >= REGULAR_SHARE
+        regular = is_regular(between, usual)
         if len(between) == 1:  # one interval proves little, so it takes two whole iterations
             at_an_end = kernels or before[0] in (0, usual)
             regular = regular and at_an_end and len(beats) == 2 * usual

@@ -60,9 +60,10 @@ def _ops(profile: Profile) -> None:
 
 
 def _top(profile: Profile) -> None:
-    time = np.nan_to_num(floats(timed_ops(profile), "self_ps"))
-    if hardware_of(profile) == "TPU" and time[:COUNT].sum() < TELLING_SHARE * time.sum():
-        folding_of_ops(profile)  # first, since the rules wait for it too
+    if hardware_of(profile) == "TPU":
+        time = np.nan_to_num(floats(timed_ops(profile), "self_ps"))
+        if time[:COUNT].sum() < TELLING_SHARE * time.sum():
+            folding_of_ops(profile)  # first, since the rules wait for it too
     top_groups(profile, top(profile))
 
 
