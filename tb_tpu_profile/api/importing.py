@@ -8,7 +8,7 @@ import threading
 from tb_tpu_profile.api.views import View
 from tb_tpu_profile.store.head_start import HeadStart
 
-_FOR_HLO = ("readers.hlo.proto", "tables.memory.programs", "tables.budget.matmuls")
+_FOR_HLO = ("readers.hlo.proto", "tables.memory.donation")
 
 
 def import_meanwhile(view: View, head_start: HeadStart) -> None:

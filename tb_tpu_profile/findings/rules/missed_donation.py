@@ -29,16 +29,21 @@ _IN_VAIN = (
 def check(profile: Profile) -> Outcome:
     if not profile.module_names:
         return NotChecked("This run has no HLO.")
-    from tb_tpu_profile.tables.memory.donation import least_bytes, undonated
-    from tb_tpu_profile.tables.memory.programs import main_modules, tightest_fit
+    from tb_tpu_profile.tables.memory.donation import undonated
+    from tb_tpu_profile.tables.memory.leaves import least_bytes
+    from tb_tpu_profile.tables.ops.choosing import main_modules
 
     modules = [module for module in main_modules(profile) if len(module)]
     if not modules:
         return NotChecked("The run's main programs have no readable HLO.")
     module = max(modules, key=lambda each: sum(leaf.bytes for leaf in undonated(each)))
-    leaves, fit = undonated(module), tightest_fit(profile)
+    leaves, whole, fit = undonated(module), max(least_bytes(module), 1), None
     size = sum(leaf.bytes for leaf in leaves)
-    whole = max(fit.needed_bytes if fit else 0, least_bytes(module), 1)
+    if size >= thresholds.PEAK_SHARE * whole:  # only then is the plan worth reading
+        from tb_tpu_profile.tables.memory.programs import tightest_fit
+
+        fit = tightest_fit(profile)
+        whole = max(fit.needed_bytes if fit else 0, whole)
     if size < thresholds.PEAK_SHARE * whole:
         return Passed("No large argument is updated without being donated.")
     in_vain = 2 * sum(leaf.bytes for leaf in leaves if leaf.in_vain) > size

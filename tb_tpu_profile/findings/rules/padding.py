@@ -60,8 +60,19 @@ def check(profile: Profile) -> Outcome:
     ]
 
 
+def _may_fill_memory(profile: Profile) -> bool:
+    """Shapes often rule it out, which spares reading the plan."""
+    from tb_tpu_profile.tables.memory.leaves import least_bytes, most_padding_bytes
+    from tb_tpu_profile.tables.ops.choosing import main_modules
+
+    return any(
+        module.heaps or most_padding_bytes(module) > thresholds.PEAK_SHARE * least_bytes(module)
+        for module in main_modules(profile)
+    )
+
+
 def _in_memory(profile: Profile) -> list[Finding]:
-    if not profile.module_names:
+    if not profile.module_names or not _may_fill_memory(profile):
         return []
     from tb_tpu_profile.tables.memory.plan import peak_padding_bytes
     from tb_tpu_profile.tables.memory.programs import tightest_fit

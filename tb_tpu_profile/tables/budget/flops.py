@@ -13,7 +13,7 @@ from tb_tpu_profile.meaning.instructions import kernel_of
 from tb_tpu_profile.meaning.work import Activity
 from tb_tpu_profile.model.columns import Floats, Ints, Mask, make_table, no_rows, to_numpy
 from tb_tpu_profile.model.grouping import distinct_values, floats, ratio
-from tb_tpu_profile.model.hlo.opcodes import COLLECTIVES
+from tb_tpu_profile.model.hlo.opcodes import COLLECTIVES, MATMULS
 from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.tables.budget.devices import cores_per_device, given_devices, job_devices
 from tb_tpu_profile.tables.budget.usual_ops import OpsPerStep, ops_per_step
@@ -164,16 +164,17 @@ def _traced_products(
     A trace may lack some ops, as in a GPU's command buffers, so the program says what one run of it
     does. The trace says how often it ran, and decides where the program cannot.
     """
-    from tb_tpu_profile.tables.budget.matmuls import has_matmuls, matmuls_of
-    from tb_tpu_profile.tables.hlo.work import work_of
-
-    if expects_matmuls and not has_matmuls(module):
+    has_matmuls = not {*MATMULS, "custom-call"}.isdisjoint(module.columns.opcodes)
+    if expects_matmuls and not has_matmuls:
         return None
     row = module.columns.find(ops["name"].take(members))
     if 2 * step.ps[members[row >= 0]].sum() < step.ps[members].sum() or row.max() < 0:
         return None
-    if not has_matmuls(module):
+    if not has_matmuls:
         return no_rows(PRODUCTS), True
+    from tb_tpu_profile.tables.budget.matmuls import matmuls_of
+    from tb_tpu_profile.tables.hlo.work import work_of
+
     work, found = work_of(module), matmuls_of(module)
     members, row = members[row >= 0], row[row >= 0]
     steady = np.flatnonzero((work.runs[row] > 0) & ~work.in_branch[row])[:_OPS_ASKED]

@@ -6,7 +6,6 @@ import numpy as np
 
 from tb_tpu_profile.meaning import scopes, spmd
 from tb_tpu_profile.model.columns import Floats, Ints, Mask
-from tb_tpu_profile.model.hlo import opcodes
 from tb_tpu_profile.model.hlo.columns import distinct
 from tb_tpu_profile.model.hlo.module import HloModule
 from tb_tpu_profile.model.profile import remembered
@@ -25,10 +24,6 @@ class Matmuls(NamedTuple):
     is_claimed: Mask
     is_recomputed: Mask
     copies: Ints | None  # how many devices compute the same; None if the file cannot tell
-
-
-def has_matmuls(module: HloModule) -> bool:
-    return not {*opcodes.MATMULS, "custom-call"}.isdisjoint(module.columns.opcodes)
 
 
 @remembered

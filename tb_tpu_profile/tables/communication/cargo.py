@@ -14,13 +14,8 @@ from tb_tpu_profile.model.hlo.module import HloModule
 from tb_tpu_profile.model.profile import remembered
 from tb_tpu_profile.tables.communication.paths import Paths
 from tb_tpu_profile.tables.hlo.labels import phase_numbers
-from tb_tpu_profile.tables.memory.arguments import (
-    arguments_of,
-    arrays_of,
-    results_of,
-    state_of,
-    updates_of,
-)
+from tb_tpu_profile.tables.memory.arguments import arrays_of, state_of, updates_of
+from tb_tpu_profile.tables.memory.leaves import arguments_of, results_of
 
 WEIGHTS, OPTIMIZER, ARGUMENT = "weights", "optimizer", "argument"
 GRADIENTS, ACTIVATIONS = "gradients", "activations"

@@ -16,7 +16,7 @@ def sharded_modules(profile: Profile) -> "list[HloModule]":
     """The main programs that run on several devices."""
     if not profile.module_names:
         return []
-    from tb_tpu_profile.tables.memory.programs import main_modules
+    from tb_tpu_profile.tables.ops.choosing import main_modules
 
     return [module for module in main_modules(profile) if len(module) and module.devices > 1]
 

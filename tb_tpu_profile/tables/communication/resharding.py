@@ -26,7 +26,8 @@ from tb_tpu_profile.tables.communication.shardings import sharded_arguments
 from tb_tpu_profile.tables.communication.table import planned_rows
 from tb_tpu_profile.tables.hlo.flow import flow_of
 from tb_tpu_profile.tables.hlo.labels import phase_numbers
-from tb_tpu_profile.tables.memory.arguments import arguments_of, arrays_of
+from tb_tpu_profile.tables.memory.arguments import arrays_of
+from tb_tpu_profile.tables.memory.leaves import arguments_of
 
 _REARRANGING = (collectives.GATHER, collectives.SHUFFLE, collectives.PERMUTE)
 _EXPERTS, _LOOKUP, _SPLIT_MATMUL, _CHEAPER = "experts", "lookup", "split matmul", "cheaper"

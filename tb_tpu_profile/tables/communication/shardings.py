@@ -13,7 +13,7 @@ from tb_tpu_profile.model.hlo.shardings import Sharding
 from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.tables.communication import cargo
 from tb_tpu_profile.tables.communication.mesh import Meshes, as_written, is_partitioned, meshes_of
-from tb_tpu_profile.tables.memory.arguments import arguments_of
+from tb_tpu_profile.tables.memory.leaves import arguments_of
 
 _MOST_DEVICES = 1 << 20
 

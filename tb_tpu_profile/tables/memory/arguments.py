@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from msgspec import Struct
 
 from tb_tpu_profile.meaning import arguments as names
 from tb_tpu_profile.meaning.scopes import BACKWARD, FORWARD, PHASES
@@ -12,11 +10,11 @@ from tb_tpu_profile.model.columns import Ints, Mask
 from tb_tpu_profile.model.hlo import opcodes
 from tb_tpu_profile.model.hlo.columns import Columns, at
 from tb_tpu_profile.model.hlo.module import HloModule
-from tb_tpu_profile.model.hlo.shapes import Shape
 from tb_tpu_profile.model.profile import remembered
 from tb_tpu_profile.tables.hlo.flow import Flow, flow_of
 from tb_tpu_profile.tables.hlo.labels import phase_numbers
 from tb_tpu_profile.tables.hlo.work import work_of
+from tb_tpu_profile.tables.memory.leaves import Leaves, arguments_of, results_of
 
 _UPDATES = {"dynamic-update-slice", "scatter"}
 _COPIES = frozenset({"copy", "copy-start", "reshape", "transpose"})
@@ -26,59 +24,10 @@ _KEEPS_ELEMENTS = opcodes.ELEMENTWISE | _COPIES | _BY_SHARDS
 _MOST_STEPS = 400  # back from one result; an optimizer takes a few dozen
 
 
-class Leaves(Struct, frozen=True):
-    """The arrays that a program takes, or those that it returns."""
-
-    row: Ints
-    leaf: Ints  # of that row's shape
-    shapes: list[Shape]
-    is_aliased: Mask
-
-
-class Arguments(Struct, frozen=True):
-    """By leaf."""
-
-    leaves: Leaves
-    paths: pa.Array
-    is_donor: Mask  # given up by the caller, but paired with no result
-
-
 class Update(NamedTuple):
     argument: int
     result: int
     by_slices: bool  # as a cache is
-
-
-def _leaves(found: list[tuple[int, int, Shape, bool]]) -> Leaves:
-    row, leaf, is_aliased = (np.array([each[i] for each in found], np.int64) for i in (0, 1, 3))
-    return Leaves(row, leaf, [each[2] for each in found], is_aliased.astype(bool))
-
-
-@remembered
-def arguments_of(module: HloModule) -> Arguments:
-    hlo, header = module.columns, module.columns.header
-    found, is_donor = [], []
-    for op in module.arguments:
-        for leaf, (index, shape) in enumerate(
-            zip(op.shape.leaf_indices, op.shape.leaves, strict=True)
-        ):
-            found.append((op.row, leaf, shape, (op.number, index) in header.aliases))
-            is_donor.append((op.number, index) in header.donors)
-    leaves = _leaves(found)
-    paths = names.paths_of(hlo.scopes.take(hlo.scope[leaves.row]))
-    return Arguments(leaves, paths, np.array(is_donor, bool))
-
-
-@remembered
-def results_of(module: HloModule) -> Leaves:
-    root, aliased = (
-        module.entry.root if len(module) else None,
-        set(module.columns.header.aliases.values()),
-    )
-    pairs = zip(root.shape.leaf_indices, root.shape.leaves, strict=True) if root else ()
-    return _leaves(
-        [(root.row, i, shape, index in aliased) for i, (index, shape) in enumerate(pairs) if root]
-    )
 
 
 def arrays_of(flow: Flow, leaves: Leaves) -> Ints:

@@ -21,7 +21,8 @@ from tb_tpu_profile.tables.hlo.labels import user_sources
 from tb_tpu_profile.tables.hlo.modules import readable_modules
 from tb_tpu_profile.tables.hlo.work import work_of
 from tb_tpu_profile.tables.memory import summary_roles
-from tb_tpu_profile.tables.memory.arguments import arguments_of, arrays_of, results_of
+from tb_tpu_profile.tables.memory.arguments import arrays_of
+from tb_tpu_profile.tables.memory.leaves import arguments_of, results_of
 from tb_tpu_profile.tables.memory.plan import heap_of, memory_spaces, replay_of
 from tb_tpu_profile.tables.memory.roles import roles_of
 

@@ -8,8 +8,7 @@ from msgspec import Struct
 from tb_tpu_profile.meaning import arguments as names
 from tb_tpu_profile.model.hlo.module import HloModule
 from tb_tpu_profile.model.profile import remembered
-from tb_tpu_profile.tables.hlo.work import work_of
-from tb_tpu_profile.tables.memory.arguments import arguments_of, results_of, state_of, updates_of
+from tb_tpu_profile.tables.memory.leaves import arguments_of, results_of
 
 
 class Undonated(Struct, frozen=True):
@@ -17,15 +16,6 @@ class Undonated(Struct, frozen=True):
     number: int  # of the parameter
     bytes: int
     in_vain: bool  # it was donated, but its next value has another type or sharding
-
-
-def least_bytes(module: HloModule) -> int:
-    """What any plan needs in main memory: the arguments, and the results that reuse none."""
-    taken, given = arguments_of(module).leaves, results_of(module)
-    fresh = [
-        shape for shape, reuses in zip(given.shapes, given.is_aliased, strict=True) if not reuses
-    ]
-    return sum(shape.padded_bytes for shape in (*taken.shapes, *fresh) if not shape.memory_space)
 
 
 @remembered
@@ -42,6 +32,9 @@ def undonated(module: HloModule) -> list[Undonated]:
     room = Counter(shape.padded_bytes for shape in free)
     found = []
     if any(kept and s.padded_bytes in room for kept, s in zip(is_kept, taken.shapes, strict=True)):
+        from tb_tpu_profile.tables.hlo.work import work_of
+        from tb_tpu_profile.tables.memory.arguments import state_of, updates_of
+
         is_weight, is_optimizer = state_of(module)
         is_named = ~names.are_positional(arguments.paths)
         # With matmuls, a plain argument that reaches the result is an input on a residual path.

@@ -8,7 +8,7 @@ from tb_tpu_profile.meaning.chips import CHIPS, chip_named
 from tb_tpu_profile.model.errors import UnavailableError
 from tb_tpu_profile.model.hlo.module import HloModule
 from tb_tpu_profile.model.profile import Profile
-from tb_tpu_profile.tables.memory.donation import least_bytes
+from tb_tpu_profile.tables.memory.leaves import least_bytes
 from tb_tpu_profile.tables.memory.plan import needed_bytes
 from tb_tpu_profile.tables.memory.summaries import device_capacity_bytes
 

@@ -16,7 +16,8 @@ from tb_tpu_profile.model.schemas.memory import ROLES
 from tb_tpu_profile.tables.hlo.flow import Flow, flow_of
 from tb_tpu_profile.tables.hlo.labels import phase_numbers, scope_parts
 from tb_tpu_profile.tables.hlo.work import work_of
-from tb_tpu_profile.tables.memory.arguments import arguments_of, arrays_of, state_of, weights_served
+from tb_tpu_profile.tables.memory.arguments import arrays_of, state_of, weights_served
+from tb_tpu_profile.tables.memory.leaves import arguments_of
 
 _FORWARD, _BACKWARD, _RECOMPUTE, _OPTIMIZER, _OTHER = range(len(scopes.PHASES))
 _LONGEST_CHAIN = 32

@@ -5,9 +5,11 @@ from msgspec import Struct
 from tb_tpu_profile.model.errors import ProfileError, UnavailableError, UsageError
 from tb_tpu_profile.model.hlo.module import HloModule
 from tb_tpu_profile.model.profile import Profile, remembered
-from tb_tpu_profile.tables.hlo.modules import by_work
+from tb_tpu_profile.tables.hlo.modules import by_work, readable_module
 from tb_tpu_profile.tables.ops.totals import module_times
 
+MAIN = 3  # a step may be a few programs, and each has to be read
+_LEAST_TIME_SHARE = 0.02
 HOW_TO_GET_HLO = (
     "Profiles of XLA programs (JAX, PyTorch/XLA, TensorFlow with `jit_compile=True`) carry it in "
     "their `*.xplane.pb`, but continuous ones do not. Otherwise run the job with "
@@ -37,6 +39,14 @@ def module_choices(profile: Profile) -> list[ModuleChoice]:
         key=lambda name: (-(times.get(name) or 0), place.get(name, len(place)), name),
     )
     return [ModuleChoice(name, times.get(name), name in known) for name in names]
+
+
+def main_modules(profile: Profile, count: int = MAIN) -> list[HloModule]:
+    """Those with most device time or, without times, most FLOPs."""
+    choices = module_choices(profile)
+    least = sum(choice.time_ps or 0 for choice in choices) * _LEAST_TIME_SHARE
+    names = [c.name for c in choices if c.has_hlo and (c.time_ps or 0) >= least]
+    return [module for name in names[:count] if (module := readable_module(profile, name))]
 
 
 def choose_module(profile: Profile, asked: str | None) -> str:

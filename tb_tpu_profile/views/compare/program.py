@@ -17,7 +17,7 @@ from tb_tpu_profile.tables.hlo.modules import readable_module
 from tb_tpu_profile.tables.hlo.work import matmul_flops
 from tb_tpu_profile.tables.memory.levers import counted_buffers
 from tb_tpu_profile.tables.memory.plan import memory_spaces, needed_bytes
-from tb_tpu_profile.tables.memory.programs import main_modules
+from tb_tpu_profile.tables.ops.choosing import main_modules
 from tb_tpu_profile.views.compare.collectives import CollectiveChange, clause, collective_changes
 from tb_tpu_profile.views.replies import Reply
 

@@ -33,12 +33,10 @@ def _main_module(profile: Profile) -> None:
     if not profile.module_names:
         return
     from tb_tpu_profile.tables.memory.donation import undonated
-    from tb_tpu_profile.tables.memory.plan import memory_spaces
-    from tb_tpu_profile.tables.memory.programs import main_modules, tightest_fit
+    from tb_tpu_profile.tables.ops.choosing import main_modules
 
     if longest := readable_module(profile, _longest_running(profile)):
-        memory_spaces(longest)  # reads its plan, while the ops are still being summed
-    tightest_fit(profile)
+        undonated(longest)  # while the ops are still being summed
     for module in main_modules(profile):
         undonated(module)
 
