@@ -13,7 +13,7 @@ from .digests cimport digest_of, folded, scrambled, word_at
 from .entries cimport Span, digest_less_id, payload, value_of
 from .growable cimport Growable, append, contents
 from .id_tables cimport check_bounds, place_of
-from .wire_format cimport DELIMITED, Field, lowest_set_bit, read_field
+from .wire_format cimport DELIMITED, Field, lowest_set_bit, read_field, read_long_varint
 
 cdef enum:  # the fields of an XStat
     STAT_ID = 1
@@ -155,6 +155,13 @@ cdef class Decoder:
         cdef const uint8_t* after = at
         if stat.size > 2 and at[0] == STAT_ID << 3 and at[1] < SHORT_IDS:
             id, at = at[1], at + 2
+            if at[0] == INT64 << 3 or at[0] == UINT64 << 3:  # the usual cases, without a loop
+                if read_long_varint(at + 1, out.message.at + out.message.size, &bits) == end:
+                    type, at = at[0] >> 3, end
+                else:
+                    bits = 0
+            elif at[0] == STRING << 3 | DELIMITED and end - at > 1 and at[1] == end - at - 2 < 0x80:
+                type, bits, after, at = STRING, at[1], end, end
         while at < end:
             at = read_field(at, end, &field)
             if at == NULL:

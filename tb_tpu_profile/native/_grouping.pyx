@@ -14,6 +14,7 @@ from .digests cimport digest_of, scrambled, word_at
 cdef enum:
     FIRST_SLOTS = 1 << 10
     GROWTH = 8
+    MOST_GUESSED = 1 << 16
     BLOCK = 64
     RECENT_BITS = 7
     SHORT_BYTES = 24
@@ -67,11 +68,13 @@ cdef class Numbering:
         self.slots, self.mask = slots, size - 1
         return 0
 
-    cdef inline int make_room(self) except -1 nogil:
-        """For one more block."""
+    cdef inline int make_room(self, Py_ssize_t row) except -1 nogil:
+        """For the block from `row` on. Where no key has recurred yet, few will."""
         cdef size_t size = 2 * (self.mask + 1)
         if 2 * <size_t>(self.count + BLOCK) <= self.mask:
             return 0
+        while size < 2 * <size_t>min(self.numbers.shape[0], MOST_GUESSED if self.count == row else 0):
+            size *= 2
         while size < GROWTH * self.mask and size < 2 * <size_t>self.numbers.shape[0]:
             size *= 2
         return self.resize(size)
@@ -102,7 +105,7 @@ def number_words(const int64_t[::1] keys, const uint8_t[::1] valid=None):
     with nogil:
         for block in range((keys.shape[0] + BLOCK - 1) // BLOCK):
             first = block * BLOCK
-            out.make_room()
+            out.make_room(first)
             for row in range(first, min(first + BLOCK, keys.shape[0])):
                 marks[row - first] = <uint32_t>scrambled(keys[row])
                 fetch_early(out.slots + (marks[row - first] & out.mask))
@@ -188,7 +191,7 @@ def number_texts(const uint8_t[::1] data, const Offset[::1] offsets, const uint8
     with nogil:
         for block in range((rows + BLOCK - 1) // BLOCK):
             first = block * BLOCK
-            out.make_room()
+            out.make_room(first)
             for row in range(first, min(first + BLOCK, rows)):
                 if not 0 <= offsets[row] <= offsets[row + 1] <= data.shape[0]:
                     raise ValueError("the offsets lie outside the data")

@@ -69,7 +69,7 @@ cdef class ProtoScanner:
     cdef Places places
     # Neighbours often have the same shape and metadata, and comparing is quicker than hashing.
     cdef Span last_shape, last_metadata
-    cdef int32_t last_shape_number, last_label
+    cdef int32_t last_shape_number, last_label, last_scope
 
     def __cinit__(self):
         self.out, self.places = Builder(), Places()
@@ -175,7 +175,8 @@ cdef class ProtoScanner:
                 record.config = self.shared_config(inside) or record.config
             elif field.number != 8 or field.value <= LONGEST_LITERAL:
                 self.out.scratch.add(start, at - start)
-        record.attributes = numbered(self.out.details, held(self.out.scratch))
+        if self.out.scratch.size:
+            record.attributes = numbered(self.out.details, held(self.out.scratch))
         return self.out.add(name, &record, id)
 
     cdef inline int ids(self, Column target, Span span, int wire, uint64_t id) except -1 nogil:
@@ -191,13 +192,17 @@ cdef class ProtoScanner:
     cdef int32_t metadata(self, Span span) except -1 nogil:
         cdef Field field
         cdef Label label = Label(0, 0, 0, 0, 0, 0)
+        cdef Span scope
         cdef const uint8_t* at = span.at
         while at < span.end:
             at = next_field(at, span.end, &field)
             if field.number == 1:
                 label.op_type = numbered(self.out.words, payload(at, &field))
             elif field.number == 2:
-                label.scope = numbered(self.out.scopes, payload(at, &field))
+                scope = payload(at, &field)  # as a fusion has those of its body, further up
+                label.scope = self.last_scope = self.out.scopes.intern_after(
+                    self.last_scope, scope.at, scope.end - scope.at
+                )
             elif field.number == 3:
                 label.file = numbered(self.out.words, payload(at, &field))
             elif field.number == 4:

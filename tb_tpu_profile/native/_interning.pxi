@@ -98,13 +98,16 @@ cdef inline uint64_t mixed(uint64_t state, uint64_t word) noexcept nogil:
 
 cdef inline uint64_t fingerprint(const uint8_t* text, Py_ssize_t length) noexcept nogil:
     """For at most 8 bytes, equal lengths and fingerprints mean equal texts."""
-    cdef uint64_t state = length
+    cdef uint64_t state = length, other = 0
     cdef Py_ssize_t at = 0
     if length <= 8:
         return mixed(state, load_short(text, length))
-    while at + 8 < length:
+    while at + 16 < length:  # two chains, which a core works on at once
+        state, other = mixed(state, load64(text + at)), mixed(other, load64(text + at + 8))
+        at += 16
+    if at + 8 < length:
         state = mixed(state, load64(text + at))
-        at += 8
+    state += other * 0xC2B2AE3D27D4EB4FULL
     return mixed(state, load64(text + length - 8))
 
 
@@ -180,6 +183,19 @@ cdef class Interner:
         cdef uint64_t mark = fingerprint(text, length)
         cdef Slot* slot = self.slot(text, length, mark)
         return slot.number - 1 if slot.number else self.insert(slot, text, length, mark)
+
+    cdef inline int32_t intern_after(
+        self, int32_t last, const uint8_t* text, Py_ssize_t length
+    ) except -1 nogil:
+        """Quicker where strings come again in their first order: it tries `last` and the next."""
+        cdef const int64_t* offsets = <int64_t*>self.offsets.data
+        cdef int32_t guess
+        for guess in range(last, min(last + 2, self.count)):
+            if offsets[guess + 1] - offsets[guess] == length and (
+                not memcmp(self.data.data + offsets[guess], text, length)
+            ):
+                return guess
+        return self.intern(text, length)
 
     cdef inline int32_t append(self, const uint8_t* text, Py_ssize_t length) except -1 nogil:
         """Numbers a string that will never be looked up."""

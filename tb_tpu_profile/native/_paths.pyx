@@ -116,9 +116,11 @@ def expand(
     const int64_t[::1] bounds,
     const int32_t[::1] inner,
 ):
-    pieces = np.empty((2, total_size(row, word, bounds, inner.shape[0])), np.int32)
+    cdef Py_ssize_t i, at, total, count = 0
+    with nogil:
+        total = total_size(row, word, bounds, inner.shape[0])
+    pieces = np.empty((2, total), np.int32)
     cdef int32_t[::1] new_row = pieces[0], new_word = pieces[1]
-    cdef Py_ssize_t i, at, count = 0
     with nogil:
         for i in range(word.shape[0]):
             for at in range(bounds[word[i]], bounds[word[i] + 1]):

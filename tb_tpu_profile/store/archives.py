@@ -4,11 +4,9 @@ import contextlib
 import functools
 import io
 import itertools
-import lzma
 import posixpath
 import re
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
 
@@ -71,6 +69,8 @@ class Archive:
         self._identity = identity
 
     def add_zip(self, source: Source) -> None:
+        import lzma
+        import zlib
         from zipfile import BadZipFile, ZipFile, ZipInfo
 
         # Damage, encryption, and methods that zipfile lacks.

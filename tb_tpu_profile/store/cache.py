@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
-import platformdirs
 import xxhash
 
 from tb_tpu_profile.model.patterns import regex
@@ -105,8 +104,10 @@ class Entry(OpenFile):
 
 class Cache:
     def __init__(self, name: str = "index", limit_bytes: int | None = None) -> None:
-        home = os.environ.get("TB_TPU_PROFILE_CACHE")
-        home = home or platformdirs.user_cache_dir("tb-tpu-profile", appauthor=False)
+        if not (home := os.environ.get("TB_TPU_PROFILE_CACHE")):
+            import platformdirs
+
+            home = platformdirs.user_cache_dir("tb-tpu-profile", appauthor=False)
         self.folder = Path(os.path.expanduser(home), name).absolute()
         self.limit_bytes = limit_bytes or budgets.cache_bytes()
         self.is_waited_for = False  # by a process that ends after one answer

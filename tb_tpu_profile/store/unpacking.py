@@ -2,10 +2,8 @@
 
 import codecs
 import contextlib
-import gzip
+import importlib
 import io
-import lzma
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +11,7 @@ from tb_tpu_profile.model import limits
 from tb_tpu_profile.model.errors import DamagedError
 from tb_tpu_profile.readers.formats import HEAD_BYTES
 
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"\xfd7zXZ\x00": lzma.open}
+_OPENERS = {b"\x1f\x8b\x08": "gzip", b"\xfd7zXZ\x00": "lzma"}
 _UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _MARK_BYTES = 8
 _PIECE_BYTES = 1 << 20
@@ -28,6 +26,10 @@ def is_packed(head: bytes) -> bool:
 
 
 def unpack(file: Any, packed_size: int, piece_bytes: int = _PIECE_BYTES) -> Iterator[bytes]:
+    import gzip
+    import lzma
+    import zlib
+
     total, stream = 0, io.BufferedReader(file)
     try:
         for piece in _pieces(stream, piece_bytes):
@@ -43,7 +45,7 @@ def _pieces(stream: Any, piece_bytes: int) -> Iterator[bytes]:
     for _ in range(2):  # for a .gz that a server or a user compressed again
         for mark, opener in _OPENERS.items():
             if stream.peek(_MARK_BYTES).startswith(mark):
-                stream = opener(stream)
+                stream = importlib.import_module(opener).open(stream)
                 break
     is_utf16 = stream.peek(_MARK_BYTES).startswith(_UTF16)
     pieces = iter(lambda: stream.read1(piece_bytes), b"")  # `read` would lose a cut piece

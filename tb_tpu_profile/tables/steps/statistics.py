@@ -29,6 +29,7 @@ class StepTime(Struct, frozen=True):
         return sum(known) / self.mean_ps if known and self.mean_ps else None
 
 
+@remembered
 def counted_steps(profile: Profile) -> pa.Table:
     """The rows of `run_steps` that statistics use."""
     table = run_steps(profile)
