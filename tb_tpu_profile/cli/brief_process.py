@@ -3,16 +3,19 @@
 import atexit
 import contextlib
 import gc
+import importlib
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
 from types import FrameType
 from typing import Any
 
 from tb_tpu_profile.cli.own_modules import OwnModules
 from tb_tpu_profile.cli.spared_modules import SparedModules
-from tb_tpu_profile.native._heap import reuse_freed_memory
+from tb_tpu_profile.native._process import load_library, reuse_freed_memory
 from tb_tpu_profile.store.without_pandas import WithoutPandas
 
 # Nearly all that is allocated is modules, and lasts.
@@ -20,6 +23,8 @@ _ALLOCATIONS_PER_COLLECTION = 1_000_000
 # A scan needs the interpreter for a moment between chunks, while another thread imports.
 _SWITCH_SECONDS = 0.0002
 _ASK_AGAIN_SECONDS = 0.005
+# These link libraries too, and would have to wait for Arrow's.
+_NEEDED_AT_ONCE = ("msgspec", "xxhash", "mmap", "contextvars", "bisect")
 
 
 @contextlib.contextmanager
@@ -37,6 +42,7 @@ def brief_process() -> Iterator[None]:
     finders: list[Any] = [OwnModules(), WithoutPandas(), SparedModules()]
     sys.meta_path[:0] = finders
     try:
+        _load_arrow_meanwhile()
         yield
     finally:
         for finder in finders:
@@ -47,6 +53,16 @@ def brief_process() -> Iterator[None]:
         gc.freeze()  # with the next line, makes all objects old, so that no collection is now due
         gc.unfreeze()
         gc.set_threshold(*thresholds)
+
+
+def _load_arrow_meanwhile() -> None:
+    """Its libraries take a while to link, and a core is idle until the run is found."""
+    for name in _NEEDED_AT_ONCE:
+        importlib.import_module(name)
+    package = PathFinder.find_spec("pyarrow")
+    found = package and PathFinder.find_spec("pyarrow.lib", package.submodule_search_locations)
+    if found and found.origin:
+        threading.Thread(target=load_library, args=[os.fsencode(found.origin)], daemon=True).start()
 
 
 @contextlib.contextmanager

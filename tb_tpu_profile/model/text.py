@@ -18,6 +18,8 @@ def encodable(text: str | bytes) -> str:
 
 
 def printable(text: str) -> str:
+    if text.replace("\n", "").isprintable():
+        return text
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterator
 from typing import Literal, Protocol
 
-from tb_tpu_profile.native._heap import return_freed_memory
+from tb_tpu_profile.native._process import return_freed_memory
 from tb_tpu_profile.store import budgets
 
 # What a host holds. Each sort is counted apart, so that a pass over a pod's tables does not push

@@ -1,9 +1,10 @@
-"""Settings of the C library's allocator. It imports nothing."""
+"""The C library's allocator and loader. It imports nothing."""
 
 cdef extern from *:
     """
     #include <stdlib.h>
     #ifdef __GLIBC__
+    #include <dlfcn.h>
     #include <malloc.h>
     #include <stdint.h>
     #include <sys/mman.h>
@@ -43,13 +44,16 @@ cdef extern from *:
         madvise((void*)start, (uintptr_t)sbrk(0) - start, MADV_HUGEPAGE);
     }
     static void trim(void) { malloc_trim(0); }
+    static void load(const char* path) { if (!dlopen(path, RTLD_LAZY)) dlerror(); }
     #else
+    static void load(const char* path) {}
     static void tune(void) {}
     static void trim(void) {}
     #endif
     """
     void tune()
     void trim() nogil
+    void load(const char* path) nogil
 
 
 def reuse_freed_memory():
@@ -59,3 +63,9 @@ def reuse_freed_memory():
 def return_freed_memory():
     with nogil:
         trim()
+
+
+def load_library(bytes path not None):
+    cdef const char* name = path
+    with nogil:
+        load(name)

@@ -8,3 +8,6 @@ def reuse_freed_memory() -> None:
 
 def return_freed_memory() -> None:
     """Gives the system the pages that glibc keeps for later. Elsewhere it does nothing."""
+
+def load_library(path: bytes) -> None:
+    """With glibc, loads it without the GIL, which an import would hold. A failure is ignored."""
