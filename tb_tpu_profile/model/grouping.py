@@ -147,16 +147,18 @@ def sum_by(group: Rows, values: Ints, count: int) -> Ints:
 
 def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
     """Replaces or adds columns. In a NumPy column of floats, NaN and infinity become null."""
-    every = dict(zip(table.column_names, table.columns, strict=True))
     for name, values in columns.items():
         if isinstance(values, np.ndarray):
             is_float = values.dtype == np.float64
             values = (
                 only_where(pa.array(values), np.isfinite(values)) if is_float else pa.array(values)
             )
-        is_other_type = name in every and every[name].type != values.type
-        every[name] = values.cast(every[name].type) if is_other_type else values
-    return pa.Table.from_arrays(list(every.values()), list(every))
+        if (at := table.schema.get_field_index(name)) < 0:
+            table = table.append_column(name, values)
+        else:
+            kind = table.field(at).type
+            table = table.set_column(at, name, values if values.type == kind else values.cast(kind))
+    return table
 
 
 def column_sum(table: pa.Table, name: str) -> Any:

@@ -24,10 +24,10 @@ def scan_proto(Window window not None, int64_t start, int64_t length):
     if not 0 <= length <= INT32_MAX:
         raise ValueError("it is over 2 GiB")
     cdef ProtoScanner scanner = ProtoScanner()
-    scanner.out.expect(length // BYTES_A_ROW)
     with nogil:
+        scanner.out.fit(length // BYTES_A_ROW)
         scanner.module(window, start, start + length)
-    scanner.out.shrink()
+        scanner.out.fit(0)
     return scanner.out
 
 

@@ -81,23 +81,21 @@ cdef class Builder:
         self.constant = numbered(self.opcodes, spelled("constant"))
         self.entry = -1
 
-    cdef list by_row(self):
-        """The columns that grow with the rows, and about the bytes that each takes for one."""
-        fours = self.opcode, self.shape, self.label, self.attributes, self.config, self.number
-        fours += self.operand_bounds, self.callee_bounds, self.control_bounds
-        eights = self.name_bounds, self.place, self.operands
-        return [(c, 4) for c in fours] + [(c, 8) for c in eights] + [(self.name_bytes, 16)]
-
-    cdef int expect(self, Py_ssize_t rows) except -1:
-        """Growing copies a column, while room that stays unwritten costs little."""
-        for column, width in self.by_row():
-            (<Column>column).reserve(rows * width // 2)  # which is doubled
-        return 0
-
-    cdef int shrink(self) except -1:
-        for column, _ in self.by_row():
-            (<Column>column).shrink()
-        return 0
+    cdef void fit(self, Py_ssize_t rows) noexcept nogil:
+        """Leaves room for about this many more. Growing copies, while unwritten room costs little."""
+        self.opcode.fit(4 * rows)
+        self.shape.fit(4 * rows)
+        self.label.fit(4 * rows)
+        self.attributes.fit(4 * rows)
+        self.config.fit(4 * rows)
+        self.number.fit(4 * rows)
+        self.operand_bounds.fit(4 * rows)
+        self.callee_bounds.fit(4 * rows)
+        self.control_bounds.fit(4 * rows)
+        self.name_bounds.fit(8 * rows)
+        self.place.fit(8 * rows)
+        self.operands.fit(8 * rows)
+        self.name_bytes.fit(16 * rows)
 
     cdef inline int32_t labelled(self, Label label) except -1 nogil:
         """Most scopes have one label, which then needs no hashing."""

@@ -35,10 +35,12 @@ cdef class Column:
         self.data, self.capacity = data, capacity
         return 0
 
-    cdef void shrink(self) noexcept nogil:
-        cdef uint8_t* data = NULL if self.lent else <uint8_t*>realloc(self.data, self.size + 1)
+    cdef void fit(self, Py_ssize_t more) noexcept nogil:
+        """Leaves room for that much more, if it can."""
+        cdef Py_ssize_t capacity = self.size + more + 1
+        cdef uint8_t* data = NULL if self.lent else <uint8_t*>realloc(self.data, capacity)
         if data:
-            self.data, self.capacity = data, self.size + 1
+            self.data, self.capacity = data, capacity
 
     cdef inline int reserve(self, Py_ssize_t more) except -1 nogil:
         return self.grow(more) if more > self.capacity - self.size else 0

@@ -83,6 +83,11 @@ class StoredHost:
 
     def take_up(self, head_start: HeadStart) -> None:
         self._sources.head_start = head_start
+        if head_start.is_begun:
+            self._shelf.gather()
+
+    def save_gathered(self) -> None:
+        self._shelf.hurry()
 
     def unload(self) -> None:
         self.memo = Memo()

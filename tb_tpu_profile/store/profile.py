@@ -213,6 +213,8 @@ class StoredProfile:
             yield
         finally:
             self.head_start.close()
+            for host in self._made:
+                host.save_gathered()
 
     def prepare(self) -> None:
         """Reads the hosts side by side, which is otherwise done one by one on first use."""

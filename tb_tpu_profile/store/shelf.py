@@ -1,7 +1,8 @@
 """What is kept of one host: named pieces, each a `Contents`, in packs.
 
 A pack is an Arrow stream for each table, and then an index. It holds one piece that was worked out
-on demand, or all that whole-run views need, so that a pod costs one write for each host.
+on demand; or the small pieces of a run's first command; or all that whole-run views need, so that a
+pod costs one write for each host.
 """
 
 import functools
@@ -22,7 +23,7 @@ Pieces = Mapping[str, Contents | None]  # None stands for a summary without rows
 _Read = Callable[[int, int], bytes | memoryview]
 
 _WORD = 8
-_SUMMARY = ""  # in place of a piece's name
+_SUMMARY, _GATHERED = "", "(gathered)"  # in place of a piece's name
 _SAVED_AT_ONCE_BYTES = 1 << 20
 _PAUSES, _PAUSE_SECONDS = 60, 0.05
 _ALWAYS_SAVED_BYTES = 8 << 20
@@ -83,8 +84,14 @@ class Shelf:
         self._key = functools.partial(cache.key, cache.key(identity))
         self._summarised: dict[str, bool] = {}  # whether each piece of the summary has rows
         self._unsaved: _Pack | None = None
+        self._gathered: dict[str, Contents] | None = None
         self._hurry = threading.Event()
         self._savers = deque[threading.Thread](maxlen=64)
+
+    def gather(self) -> None:
+        """For a host that is new to the cache. Until `hurry`, nothing is looked for there, and small
+        pieces wait to be saved in one write."""
+        self._gathered = {}
 
     @property
     def summarised(self) -> dict[str, bool]:
@@ -95,7 +102,8 @@ class Shelf:
     def get(self, name: str) -> Contents | None:
         """None if it was never kept, or has since been evicted or damaged."""
         with suppress(OSError):
-            if found := self._open(_SUMMARY if name in self.summarised else name):
+            own = self._open(_SUMMARY if name in self.summarised else name)
+            if found := own or self._open(_GATHERED):
                 return found.get(name)
         return None
 
@@ -110,7 +118,10 @@ class Shelf:
         A server first answers the requests under way, which have a use for every core.
         """
         if size_of(contents) <= _SAVED_AT_ONCE_BYTES:
-            self._cache.put(self._key(name), pack({name: contents}))
+            if (gathered := self._gathered) is None:
+                self._cache.put(self._key(name), pack({name: contents}))
+            else:
+                gathered[name] = contents
             return
 
         def save(hurry: threading.Event) -> None:
@@ -128,6 +139,9 @@ class Shelf:
         """What is waiting to be saved stays in memory until it is."""
         self._hurry.set()
         self._hurry = threading.Event()
+        gathered, self._gathered = self._gathered, None
+        if gathered:
+            self._cache.put(self._key(_GATHERED), pack(gathered.copy()))
 
     def finish_saving(self) -> None:
         self.hurry()
@@ -143,6 +157,8 @@ class Shelf:
     def _open(self, name: str) -> _Pack | None:
         if name == _SUMMARY and self._unsaved:
             return self._unsaved
+        if self._gathered is not None:
+            return None
         with suppress(OSError):
             if entry := self._cache.open(self._key(name)):
                 return _Pack(entry.view, entry.size)
