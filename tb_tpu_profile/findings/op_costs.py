@@ -13,7 +13,7 @@ from tb_tpu_profile.findings.finding import Evidence, NotChecked
 from tb_tpu_profile.meaning import scopes as names
 from tb_tpu_profile.meaning.frames import short_places, user_sources
 from tb_tpu_profile.meaning.op_classes import are_infeeds
-from tb_tpu_profile.meaning.work import COLLECTIVES, COPIES, Activities
+from tb_tpu_profile.meaning.work import COLLECTIVES, COPIES, Activities, are_among
 from tb_tpu_profile.model.columns import Floats, Mask, to_numpy
 from tb_tpu_profile.model.grouping import Groups, floats, with_columns
 from tb_tpu_profile.model.profile import Profile, remembered
@@ -155,7 +155,7 @@ def op_costs(profile: Profile) -> OpCosts | None:
 
 def _as_exposed(share: Floats, activity: Activities, step: UsualStep) -> Floats:
     """Streams run side by side, and a collective or copy that compute hides takes no step time."""
-    communicates, copies = np.isin(activity, COLLECTIVES), np.isin(activity, COPIES)
+    communicates, copies = are_among(activity, COLLECTIVES), are_among(activity, COPIES)
     sorts = {Cause.COLLECTIVE: communicates, Cause.COPY: copies, Cause.OPS: ~communicates & ~copies}
     # Kernels that name no op are in no row.
     named = min(float(share.sum()), 1.0)

@@ -1,6 +1,8 @@
 """What each kind of event is doing when it runs on a device: structure first, then names."""
 
 import enum
+import functools
+from collections.abc import Iterable
 
 import numpy as np
 import numpy.typing as npt
@@ -55,6 +57,10 @@ _TELLING_NAME = "|".join((collectives.HLO, _CONTROL_FLOW, _COPY, _OUTFEED, _INFE
 _HOST_MEMORY = "S(5)"
 
 
+def are_among(sorts: Activities, wanted: Iterable[int]) -> Mask:
+    return functools.reduce(np.logical_or, (sorts == int(each) for each in wanted))
+
+
 class _Distinct:
     """Matches each distinct text of a column once."""
 
@@ -106,8 +112,8 @@ def of_tpu_ops(
 def _on_tpu(recording: Recording) -> Activities:
     kinds = recording.kinds
     result = of_tpu_ops(kinds["hlo_category"], kinds["name"], kinds["long_name"])
-    communicates, computes = offloaded_kinds(recording, np.isin(result, COLLECTIVES))
-    result[computes & ~np.isin(result, COLLECTIVES)] = Activity.SPARSE_CORE_WAIT
+    communicates, computes = offloaded_kinds(recording, are_among(result, COLLECTIVES))
+    result[computes & ~are_among(result, COLLECTIVES)] = Activity.SPARSE_CORE_WAIT
     communicates |= recording.kinds_with("dcn_collective_info")
     waits = np.isin(result, (Activity.TRANSFER_WAIT, Activity.COLLECTIVE_WAIT))
     result[communicates] = np.where(waits, Activity.COLLECTIVE_WAIT, Activity.COLLECTIVE)[

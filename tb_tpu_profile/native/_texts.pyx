@@ -15,9 +15,12 @@ ctypedef fused Offset:
 
 cdef enum:
     SAMPLE_BYTES = 1 << 14
+    BLOCK = 64
 
 
-cdef Py_ssize_t rarest(const uint8_t[::1] part, const uint8_t* text, Py_ssize_t size) noexcept nogil:
+cdef Py_ssize_t rarest(
+    const uint8_t[::1] part, const uint8_t* text, Py_ssize_t size, bint* is_common
+) noexcept nogil:
     """The place in `part` of the byte that the start of the text has least."""
     cdef Py_ssize_t[256] counts
     cdef Py_ssize_t at, found = 0
@@ -28,6 +31,18 @@ cdef Py_ssize_t rarest(const uint8_t[::1] part, const uint8_t* text, Py_ssize_t 
     for at in range(part.shape[0]):
         if counts[part[at]] < counts[part[found]]:
             found = at
+    is_common[0] = counts[part[found]] * BLOCK * 4 > min(size, SAMPLE_BYTES)
+    return found
+
+
+cdef inline bint has_pair(
+    const uint8_t* one, uint8_t first, const uint8_t* other, uint8_t second
+) noexcept nogil:
+    """Within a block. Compilers do this many bytes at a time."""
+    cdef uint8_t found = 0
+    cdef int at
+    for at in range(BLOCK):
+        found |= (one[at] == first) & (other[at] == second)
     return found
 
 
@@ -37,7 +52,9 @@ def contain(
     const uint8_t[::1] part,
     const uint8_t[::1] among,
 ):
-    cdef Py_ssize_t rows = among.shape[0], size = part.shape[0], row = 0, end, at, last, anchor
+    cdef Py_ssize_t rows = among.shape[0], size = part.shape[0], row = 0, end, at, last
+    cdef Py_ssize_t anchor = 0, other
+    cdef bint is_common = False
     if offsets.shape[0] != rows + 1 or not size:
         raise ValueError("nothing to find, or columns that differ in length")
     marked = np.zeros(rows, np.uint8)
@@ -48,13 +65,19 @@ def contain(
         for end in range(rows):
             if not 0 <= offsets[end] <= offsets[end + 1] <= data.shape[0]:
                 raise ValueError("the offsets lie outside the data")
-        anchor = rarest(part, text + offsets[0], offsets[rows] - offsets[0]) if rows else 0
+        if rows:
+            anchor = rarest(part, text + offsets[0], offsets[rows] - offsets[0], &is_common)
+        other = 0 if anchor else size - 1
         while row < rows:
             end = row
             while end < rows and among[end]:
                 end += 1
             at, last = offsets[row], offsets[end] - size
             while at <= last:
+                while is_common and at + BLOCK <= last and not has_pair(
+                    text + at + anchor, part[anchor], text + at + other, part[other]
+                ):
+                    at += BLOCK
                 hit = <const uint8_t*>memchr(text + at + anchor, part[anchor], last - at + 1)
                 if hit == NULL:
                     break

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 _FILES, _OUTLINE = "(files)", "(outline)"
 _EVENTS_GROWTH = 2  # nesting, links and indexes grow beside a host's own tables
+_SHARERS = 8  # about how many pieces an answer needs, all of which must be kept to spare a read
 _MUCH_TEXT_BYTES = 32 << 20
 # What a summary raises on damaged HLO, or on data that its author did not foresee.
 _FAILURES = (
@@ -212,7 +213,7 @@ class StoredHost:
         if contents is None:
             began, contents = time.monotonic(), make()
             took = time.monotonic() - began
-            if not self._shelf.is_worth_keeping(contents, took + self._unsaved_seconds):
+            if not self._shelf.is_worth_keeping(contents, took + self._unsaved_seconds / _SHARERS):
                 self._unsaved_seconds += took if name == _FILES else 0
             elif self.lasting and self._residents:
                 self._shelf.put(name, contents)

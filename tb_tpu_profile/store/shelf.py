@@ -26,7 +26,7 @@ _WORD = 8
 _SUMMARY, _GATHERED = "", "(gathered)"  # in place of a piece's name
 _SAVED_AT_ONCE_BYTES = 1 << 20
 _PAUSES, _PAUSE_SECONDS = 60, 0.05
-_ALWAYS_SAVED_BYTES = 8 << 20
+_ALWAYS_SAVED_BYTES = 2 << 20
 _SAVED_BYTES_PER_SECOND = 64 << 20  # a fraction of the real rate, since most are never read
 
 
@@ -89,8 +89,8 @@ class Shelf:
         self._savers = deque[threading.Thread](maxlen=64)
 
     def gather(self) -> None:
-        """For a host that is new to the cache. Until `hurry`, nothing is looked for there, and small
-        pieces wait to be saved in one write."""
+        """For a host that is new to the cache. Until `hurry`, nothing is looked for there, and
+        small pieces wait to be saved in one write."""
         self._gathered = {}
 
     @property

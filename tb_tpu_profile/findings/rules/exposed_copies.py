@@ -1,13 +1,11 @@
 """The device waits for copies that no compute hides, most often to or from host memory."""
 
-import numpy as np
-
 from tb_tpu_profile.findings.finding import Evidence, Finding, NotChecked, Outcome, Passed
 from tb_tpu_profile.findings.op_costs import OpCosts, op_costs
 from tb_tpu_profile.findings.waiting import NO_STEPS
 from tb_tpu_profile.meaning.op_classes import only_move_data
 from tb_tpu_profile.meaning.signs import Advice
-from tb_tpu_profile.meaning.work import COPIES, is_host_transfer, touches_host_memory
+from tb_tpu_profile.meaning.work import COPIES, are_among, is_host_transfer, touches_host_memory
 from tb_tpu_profile.model.columns import Floats
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.schemas.ledger import Cause
@@ -52,7 +50,7 @@ def check(profile: Profile) -> Outcome:
     ]
     culprit, remedy = None, _CALL_BACK_LESS if on_cpu else advice(profile, Advice.HIDE_COPIES)
     if costs := op_costs(profile):
-        lost = costs.share * np.isin(activities_of_ops(profile), COPIES)
+        lost = costs.share * are_among(activities_of_ops(profile), COPIES)
         offloaded = lost * touches_host_memory(costs.ops["text"], lost > 0)
         within = float(lost @ only_move_data(costs.ops["category"]) - offloaded.sum())
         if hardware == "GPU" and share - within < thresholds.COPIES_SHARE <= within:

@@ -2,11 +2,9 @@
 
 import math
 
-import numpy as np
-
 from tb_tpu_profile.meaning import spmd
 from tb_tpu_profile.meaning.chips import CHIPS, chip_named
-from tb_tpu_profile.meaning.work import COLLECTIVES
+from tb_tpu_profile.meaning.work import COLLECTIVES, are_among
 from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.tables.budget.usual_ops import ops_per_step
 from tb_tpu_profile.tables.hardware import hardware_of
@@ -65,7 +63,7 @@ def job_devices(profile: Profile) -> int:
     counts = [module.devices for name in names if (module := readable_module(profile, name))]
     if not counts and not (counts := [given_devices(profile)])[0]:
         texts = timed_ops(profile)["text"]
-        collectives = texts.filter(np.isin(activities_of_ops(profile), COLLECTIVES))
+        collectives = texts.filter(are_among(activities_of_ops(profile), COLLECTIVES))
         cores = (stated(profile, "core_count") or 0) // cores_per_device(profile)
         counts = [spmd.devices_in_collectives(collectives), cores]
     return max(traced_devices(profile) + _other_ranks(profile), *counts)

@@ -7,7 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tb_tpu_profile.model.columns import Floats, Mask, only_where, table_of_rows, to_numpy
+from tb_tpu_profile.model.columns import (
+    Floats,
+    Mask,
+    Rows,
+    only_where,
+    table_of_rows,
+    take_or_null,
+    to_numpy,
+)
 from tb_tpu_profile.model.grouping import Groups, Reduction, floats, ratio, with_columns
 from tb_tpu_profile.model.profile import Profile, remembered
 from tb_tpu_profile.model.schemas.ops import OPS
@@ -62,7 +70,8 @@ def rated(ops: pa.Table, limits: Peaks) -> pa.Table:
     half_flops = written / floats(ops, "speedup")
     ops = with_columns(ops, flops=written, half_flops=half_flops)
     # A claim may be several times off, so nothing is called wasted on its word.
-    roofline, bound = _roofline(ops, limits, ~(start | wait | collective | claimed))
+    roofline, bounds, bound = _roofline(ops, limits, ~(start | wait | collective | claimed))
+    bound[wait], bound[collective] = len(bounds), len(bounds) + 1
     # A wait could be hidden behind other work altogether.
     roofline = np.where(wait & ~collective & ~np.isnan(time), 0, np.minimum(roofline, time))
     weight = np.where(np.isnan(own), floats(ops, "reported_time_share"), own)
@@ -78,7 +87,7 @@ def rated(ops: pa.Table, limits: Peaks) -> pa.Table:
         claimed_ps=whole(np.where(claimed, own, 0)),
         weight=weight,
         **{f"{name}_work": use * weight for name, use in stated.items()},
-        bound=pc.if_else(collective, "interconnect", pc.if_else(wait, "wait", bound)),
+        bound=take_or_null(pa.array([*bounds, "wait", "interconnect"]), bound),
     )
     return with_rates(ops, limits)
 
@@ -111,8 +120,10 @@ def with_rates(rows: pa.Table, limits: Peaks, whole_programs: bool = False) -> p
     }
     for name, use in uses.items():
         # Where a file states utilizations but no peaks, they are averaged over time.
-        stated = ratio(floats(rows, f"{name}_work"), floats(rows, "weight"))
-        uses[name] = np.where(np.isnan(use), stated, use).clip(max=1)
+        if rows[f"{name}_work"].null_count < len(rows):
+            stated = ratio(floats(rows, f"{name}_work"), floats(rows, "weight"))
+            use = np.where(np.isnan(use), stated, use)
+        uses[name] = use.clip(max=1)
     return with_columns(
         rows,
         flops_per_second=possible(flops, ps, "flops", None),
@@ -124,7 +135,8 @@ def with_rates(rows: pa.Table, limits: Peaks, whole_programs: bool = False) -> p
     )
 
 
-def _roofline(ops: pa.Table, limits: Peaks, applies: Mask) -> tuple[Floats, pa.Array]:
+def _roofline(ops: pa.Table, limits: Peaks, applies: Mask) -> tuple[Floats, list[str], Rows]:
+    """The least time, what may limit an op, and which of those does, or -1."""
     seconds = {
         "compute": ratio(floats(ops, "half_flops"), limits.flops_per_second),
         "HBM": ratio(floats(ops, "hbm_bytes"), limits.hbm_bytes_per_second),
@@ -132,13 +144,13 @@ def _roofline(ops: pa.Table, limits: Peaks, applies: Mask) -> tuple[Floats, pa.A
     for memory, peak in limits.on_chip_bytes_per_second.items():
         kind, access = memory.split("_")
         seconds[f"{kind.upper()} {access}"] = np.nan_to_num(floats(ops, f"{memory}_bytes")) / peak
-    longest, slowest = seconds["compute"], np.zeros(len(ops), np.int8)
+    longest, slowest = seconds["compute"], np.zeros(len(ops), np.int32)
     for place, each in enumerate(seconds.values()):
         slowest[each > longest] = place
         longest = np.maximum(longest, each)  # unknown if any one is
     longest = np.where(applies & (longest > 0), longest, np.nan)
-    limit = only_where(pa.array(slowest), ~np.isnan(longest))
-    return longest * PS_PER_S, pa.array(list(seconds)).take(limit)
+    slowest[np.isnan(longest)] = -1
+    return longest * PS_PER_S, list(seconds), slowest
 
 
 class HardwarePeaks(msgspec.Struct):

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from tb_tpu_profile.meaning import dtypes, op_classes
 from tb_tpu_profile.meaning.op_texts import hbm_shares
-from tb_tpu_profile.meaning.work import COLLECTIVES, Activity
+from tb_tpu_profile.meaning.work import COLLECTIVES, Activity, are_among
 from tb_tpu_profile.model.columns import Floats, Mask, take_or_null, to_numpy
 from tb_tpu_profile.model.grouping import floats, ratio, with_columns
 from tb_tpu_profile.model.units import PS_PER_S
@@ -52,7 +52,10 @@ class Checked(Struct, frozen=True):
 
 
 def running_ps(rows: pa.Table) -> Floats:
-    return floats(rows, "self_ps") + np.nan_to_num(floats(rows, "handed_off_ps"))
+    own, late = floats(rows, "self_ps"), rows["handed_off_ps"]
+    return (
+        own if late.null_count == len(late) else own + np.nan_to_num(floats(rows, "handed_off_ps"))
+    )
 
 
 def checked(
@@ -66,7 +69,7 @@ def checked(
     container = op_classes.are_control_flow(category)
     container |= ~estimated & (floats(ops, "total_ps") > floats(ops, "self_ps"))
     activity, start = to_numpy(ops["activity"]), op_classes.are_starts(category, name)
-    wait = (op_classes.are_ends(category, name) | np.isin(activity, _WAITS)) & ~start
+    wait = (op_classes.are_ends(category, name) | are_among(activity, _WAITS)) & ~start
     custom = op_classes.are_custom_calls(category) & ~estimated
     # The compiler cannot see into a custom call, such as a Pallas kernel, so 0 means unknown.
     flops, written, moved = (
@@ -120,7 +123,7 @@ def checked(
         is_container=container,
         is_start=start,
         is_wait=wait,
-        is_collective=np.isin(activity, COLLECTIVES),
+        is_collective=are_among(activity, COLLECTIVES),
     )
     return Checked(ops, peaks, excesses)
 

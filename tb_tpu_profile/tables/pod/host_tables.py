@@ -8,7 +8,13 @@ from msgspec import Struct
 from tb_tpu_profile.meaning.frames import user_sources
 from tb_tpu_profile.meaning.offloads import starts_of
 from tb_tpu_profile.meaning.scopes import split_tf_op
-from tb_tpu_profile.meaning.work import COLLECTIVES, Activity, activities, collective_kinds
+from tb_tpu_profile.meaning.work import (
+    COLLECTIVES,
+    Activity,
+    activities,
+    are_among,
+    collective_kinds,
+)
 from tb_tpu_profile.model.columns import Ints, make_table, no_rows, take_or_null, to_numpy
 from tb_tpu_profile.model.grouping import Groups, sum_by
 from tb_tpu_profile.model.hlo.columns import positions
@@ -127,7 +133,7 @@ def host_collectives(host: Host) -> HostCollectives | None:
     if not devices:
         return None
     classes = activities(host, devices[0].hardware)
-    rows = recording.rows_of(np.isin(classes, COLLECTIVES))
+    rows = recording.rows_of(are_among(classes, COLLECTIVES))
     owner = np.full(len(recording.tracks), -1)
     firsts = np.array([track.first for device in devices for track in device.work], np.int64)
     owner[recording.track_of(firsts)] = [n for n, d in enumerate(devices) for _ in d.work]
