@@ -1,6 +1,7 @@
 """The overview's slow parts, which do not wait for each other."""
 
 import functools
+import os
 from collections.abc import Callable
 
 import numpy as np
@@ -23,10 +24,11 @@ _LEAST_EVENTS = 100_000  # a smaller run's time goes to Python, which threads ca
 
 
 def slow_parts(profile: Profile) -> list[Callable[[], object]]:
-    """None for a pod, whose hosts keep the cores busy."""
+    """One for each other core, the most useful first. None for a pod, whose hosts fill them."""
     if len(profile.hosts) != 1 or profile.hosts[0].facts.event_count < _LEAST_EVENTS:
         return []
-    return [functools.partial(part, profile) for part in (_main_module, _ops, _top, _per_step)]
+    parts = (_ops, _per_step, _main_module)[: (os.cpu_count() or 1) - 1]
+    return [functools.partial(part, profile) for part in parts]
 
 
 def _main_module(profile: Profile) -> None:
@@ -53,15 +55,12 @@ def _longest_running(profile: Profile) -> str | None:
 
 
 def _ops(profile: Profile) -> None:
-    if len(timed_ops(profile)) and hardware_of(profile) == "TPU":
-        utilization(profile)
-
-
-def _top(profile: Profile) -> None:
-    if hardware_of(profile) == "TPU":
+    """In the order in which the rules ask."""
+    if hardware_of(profile) == "TPU" and len(timed_ops(profile)):
         time = np.nan_to_num(floats(timed_ops(profile), "self_ps"))
         if time[:COUNT].sum() < TELLING_SHARE * time.sum():
-            folding_of_ops(profile)  # first, since the rules wait for it too
+            folding_of_ops(profile)
+        utilization(profile)
     top_groups(profile, top(profile))
 
 
