@@ -1,8 +1,8 @@
 """Message classes for the schemas in `protos/`, from the descriptor sets that the build made."""
 
 import functools
+import pkgutil
 import threading
-from pathlib import Path
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -15,8 +15,8 @@ _LOADING = threading.Lock()
 def _pool(schema: str) -> descriptor_pool.DescriptorPool:
     # A private pool cannot clash with TensorFlow's or XProf's messages of the same name.
     pool = descriptor_pool.DescriptorPool()
-    built = Path(__file__).parent / "_built" / "protos" / f"{schema}.binpb"
-    for file in descriptor_pb2.FileDescriptorSet.FromString(built.read_bytes()).file:
+    built = pkgutil.get_data("tb_tpu_profile", f"_built/protos/{schema}.binpb") or b""
+    for file in descriptor_pb2.FileDescriptorSet.FromString(built).file:
         pool.Add(file)
     return pool
 

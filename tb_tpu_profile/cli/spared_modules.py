@@ -39,10 +39,11 @@ _ANSWERS: dict[str, dict[str, object]] = {
     },
     # The pure-Python implementation.
     "google.protobuf.internal.python_message": {},
-    # Arrow and protobuf import these, for what we never ask of them.
+    # NumPy, Arrow and protobuf import these, for what we never ask of them.
     "calendar": {},
     "cloudpickle": {},
     "dateutil.relativedelta": _exporting("relativedelta"),
+    "pickle": {},
     "socket": {},
     # These would come before the head start, and before a stored answer.
     "msgspec.inspect": {},

@@ -9,7 +9,6 @@ import mmap
 import os
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import IO
 
 import xxhash
@@ -22,7 +21,7 @@ _WORD = 8  # an entry is its bytes, then a hash for each block, then the number 
 _ENTRY_NAME = regex(r"[0-9a-f]{32,40}|unfinished-\w+")
 _ABANDONED_SECONDS = 3600
 _MAPPED_FROM_BYTES = 4 << 20
-_unswept_bytes: dict[tuple[Path, int], int] = {}  # not per run: a sweep looks at every entry
+_unswept_bytes: dict[tuple[str, int], int] = {}  # not per run: a sweep looks at every entry
 
 
 def digest(identity: object) -> str:
@@ -32,7 +31,7 @@ def digest(identity: object) -> str:
 @functools.cache
 def code_version() -> str:
     """Changes with any edit or upgrade, so an index never outlives the code that wrote it."""
-    found, folders = [], [str(Path(__file__).parents[1])]
+    found, folders = [], [os.path.dirname(os.path.dirname(__file__))]
     while folders:
         for entry in os.scandir(folders.pop()):
             if entry.name.endswith((".py", ".so", ".pyd")):
@@ -108,7 +107,7 @@ class Cache:
             import platformdirs
 
             home = platformdirs.user_cache_dir("tb-tpu-profile", appauthor=False)
-        self.folder = Path(os.path.expanduser(home), name).absolute()
+        self.folder = os.path.abspath(os.path.join(os.path.expanduser(home), name))
         self.limit_bytes = limit_bytes or budgets.cache_bytes()
         self.is_waited_for = False  # by a process that ends after one answer
 
@@ -151,7 +150,7 @@ class Cache:
         try:
             file = _create(path)
         except FileNotFoundError:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            os.makedirs(self.folder, 0o700, exist_ok=True)
             file = _create(path)
         try:
             with file:

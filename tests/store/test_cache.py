@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -69,7 +70,7 @@ def flip_a_byte(data):
 )
 def test_a_corrupt_cache_is_rebuilt(cache, file, reads, damage):
     assert works(file)
-    for entry in cache.folder.iterdir():
+    for entry in Path(cache.folder).iterdir():
         entry.write_bytes(damage(entry.read_bytes()))
     assert works(file)
     assert len(reads) == 2
@@ -89,7 +90,7 @@ def test_a_zeroed_page_in_a_large_entry_changes_no_answer(cache, tmp_path, packe
     for writer in threading.enumerate():
         if not writer.daemon and writer is not threading.current_thread():
             writer.join(1)
-    large = [entry for entry in cache.folder.iterdir() if entry.stat().st_size > 4 << 20]
+    large = [entry for entry in Path(cache.folder).iterdir() if entry.stat().st_size > 4 << 20]
     assert len(large) == 1 + packed
     for entry in large:
         with entry.open("r+b") as opened:
@@ -115,7 +116,7 @@ def test_a_full_cache_leaves_nothing_half_written(cache, file, monkeypatch):
 
     monkeypatch.setattr(cache_module, "_blocks", full)  # after the data, before its hashes
     assert works(file)
-    assert list(cache.folder.iterdir()) == []
+    assert list(Path(cache.folder).iterdir()) == []
 
 
 def test_a_kill_while_saving_is_harmless_and_its_remains_are_swept(cache, file):
@@ -125,7 +126,7 @@ os.replace = lambda *_: os._exit(9)
 tb_tpu_profile.open_run({str(file)!r}).events()
 """
     assert subprocess.run([sys.executable, "-c", dying]).returncode == 9
-    (remains,) = cache.folder.iterdir()
+    (remains,) = Path(cache.folder).iterdir()
     os.utime(remains, (0, 0))
     assert works(file)
     assert not remains.exists()
@@ -135,10 +136,10 @@ def test_the_entries_used_longest_ago_make_room(cache):
     cache.limit_bytes = 20 << 20
     contents = os.urandom(8 << 20)
     first, second, third = map(cache.key, "abc")
-    foreign = write(cache.folder / "notes.txt", b"mine")
+    foreign = write(Path(cache.folder) / "notes.txt", b"mine")
     for age, key in enumerate((first, second)):
         assert cache.put(key, contents)
-        os.utime(cache.folder / key, (age, age))
+        os.utime(Path(cache.folder) / key, (age, age))
     assert cache.get(first) == contents
     cache.put(third, contents)
     assert [bool(cache.open(key)) for key in (first, second, third)] == [True, False, True]
