@@ -72,8 +72,9 @@ class Planes:
             own = numbers[bounds[plane] : bounds[plane + 1]]
             own[own == _ENTRIES] = 0  # no event needs them, and they may be whole HLO modules
         self.entries = spans(_ENTRIES)
-        digested = columns_of(b"".join(each.entries for each in fields), 2)
-        self.entry_keys, self.entry_digests = digested[:, numbers[listed] == _ENTRIES]
+        digested = np.frombuffer(b"".join(each.entries for each in fields), np.int64).reshape(-1, 2)
+        kept = digested.compress(numbers[listed] == _ENTRIES, axis=0)
+        self.entry_keys, self.entry_digests = kept.T.copy()
         self.stat_counts = np.diff(spans(_STATS).bounds).tolist()
         last = {p: span for p, *span in zip(*(c.tolist() for c in spans(_NAME)[1:]), strict=True)}
         self.names = [encodable(source.read(*last.get(n, (0, 0)))) for n in range(len(fields))]
@@ -110,9 +111,11 @@ def in_tasks(
 
     At most `ahead` tasks are begun beyond the one whose result is being used.
     """
-    firsts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // TASK_BYTES, prepend=-1))
+    starts = np.cumsum(sizes) - sizes
+    marks = range(0, starts[-1] + 1 if len(starts) else 0, TASK_BYTES)
+    firsts = dict.fromkeys(starts.searchsorted(marks).tolist())
     begun = deque[Future[T]]()
-    for first, end in pairwise([*firsts.tolist(), len(sizes)]):
+    for first, end in pairwise([*firsts, len(sizes)]):
         begun.append(pool.submit(work, slice(first, end)))
         while begun and (len(begun) > ahead or begun[0].done()):
             stopping.check()

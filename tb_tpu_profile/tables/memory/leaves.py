@@ -10,6 +10,8 @@ from tb_tpu_profile.model.hlo.module import HloModule
 from tb_tpu_profile.model.hlo.shapes import Shape
 from tb_tpu_profile.model.profile import remembered
 
+_OWN_NO_ARRAY = ("bitcast", "get-tuple-element", "tuple", "while")
+
 
 class Leaves(Struct, frozen=True):
     """The arrays that a program takes, or those that it returns."""
@@ -75,4 +77,4 @@ def most_padding_bytes(module: HloModule) -> float:
     if all(shape.padded_bytes == shape.unpadded_bytes for shape in hlo.shapes):
         return 0
     padding = hlo.by_shape(lambda shape: shape.padded_bytes - shape.unpadded_bytes)
-    return float(padding[~hlo.is_fused].sum())
+    return float(padding[~hlo.is_fused & ~hlo.has_opcode(_OWN_NO_ARRAY)].sum())
