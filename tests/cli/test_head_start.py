@@ -13,6 +13,7 @@ import pytest
 from tb_tpu_profile import open_run
 from tb_tpu_profile.readers.hlo import proto
 from tb_tpu_profile.readers.xplane import layout, reader, scanning
+from tb_tpu_profile.store import shelf
 from tests.support.command import run_command
 from tests.support.eventually import eventually
 from tests.support.hlo import small_model
@@ -72,6 +73,17 @@ def test_an_odd_file_is_answered_as_without_it(tmp_path, monkeypatch, changed):
         with mock.patch("tb_tpu_profile.store.profile.is_new", return_value=is_new):
             results.append(run_command("show", "steps", path))
     assert results[0] == results[1]
+
+
+def test_its_small_summaries_are_saved_together_and_spare_the_next_read(tmp_path, monkeypatch):
+    path = saved(tmp_path, lzma.decompress(RECORDED.read_bytes()))
+    expected = open_run(path).view("steps")
+    shown(path, monkeypatch, "overview")
+    entries = [each.read_bytes() for each in (tmp_path / "of the command/index").iterdir()]
+    assert any(b'"host_steps":' in entry and b'"(outline)":' in entry for entry in entries)
+    monkeypatch.setattr(reader, "read", None)
+    monkeypatch.setattr(shelf.Shelf, "put", None)
+    assert shown(path, monkeypatch, "steps") == expected
 
 
 def test_a_mistaken_command_leaves_no_thread_behind(tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 import gc
 import importlib.util
 import os
+import platform
 import py_compile
 import subprocess
 import sys
@@ -93,6 +94,8 @@ with brief_process():
     import datetime, dateutil.parser, socket, tempfile, msgspec
     assert dateutil.parser.parse("Monday", default=datetime.datetime(2026, 1, 1)).day == 5
     assert socket.inet_aton("127.0.0.1") and msgspec.json.schema(int) == {"type": "integer"}
+    import pickle
+    assert pickle.loads(numpy.arange(2).dumps()).tolist() == [0, 1]
     with tempfile.TemporaryFile() as file:
         assert file.write(b"ab") == 2
     print(pyarrow.array(numpy.ma.array([1, 2], mask=[0, 1])).to_pylist())
@@ -132,6 +135,32 @@ def test_our_compiled_code_is_used_only_while_its_source_is_the_same(tmp_path):
     assert (module.answer, module.__file__) == (1, str(source))
     os.utime(source, (0, 0))
     assert found() is None
+
+
+def test_our_compiled_packages_are_loaded_too_and_long_code_never_in_part(tmp_path):
+    (tmp_path / "folder").mkdir()
+    for name, text in {"folder/__init__.py": "", "long.py": f"text = {'a' * 99_999!r}"}.items():
+        (source := tmp_path / name).write_text(text)
+        py_compile.compile(source, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+    package = OwnModules().find_spec("tb_tpu_profile.folder", [str(tmp_path)])
+    assert package.submodule_search_locations == [str(tmp_path / "folder")]
+    assert OwnModules().find_spec("tb_tpu_profile.long", [str(tmp_path)]) is None
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc's loader is asked.")
+def test_arrows_libraries_are_linked_before_it_is_imported():
+    code = """
+import sys, threading
+from tb_tpu_profile.cli.brief_process import brief_process
+with brief_process():
+    for thread in threading.enumerate()[1:]:
+        thread.join()
+    assert "libarrow" in open("/proc/self/maps").read() and "pyarrow" not in sys.modules
+    import pyarrow
+    assert pyarrow.default_memory_pool().backend_name == "system"
+"""
+    unset = {k: v for k, v in os.environ.items() if k != "ARROW_DEFAULT_MEMORY_POOL"}
+    subprocess.run([sys.executable, "-c", code], env=unset, check=True)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no timer signal.")

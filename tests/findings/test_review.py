@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from tb_tpu_profile.findings.registry import RULES
 from tb_tpu_profile.findings.rules import padding
 from tb_tpu_profile.meaning import host_names as names
 from tb_tpu_profile.model.intervals import Intervals, shared_by, union, without
+from tb_tpu_profile.readers.hlo import proto
 from tb_tpu_profile.store.opening import open_profile
 from tb_tpu_profile.tables.steps import habits
 from tests.support.command import run_command
@@ -80,6 +82,19 @@ def test_padding_is_the_cause_when_it_fills_the_memory(tmp_path):
     (finding,) = overview_of(space.save(tmp_path))["findings"]
     assert (finding["rule"], finding["link"]["op"]) == ("padding", "points")
     assert "98% of the 32 MiB" in finding["summary"]
+
+
+@pytest.mark.parametrize(("rows", "is_read"), [(8, False), (65536, True)])
+def test_the_memory_plan_is_read_only_if_padding_may_fill_it(tmp_path, monkeypatch, rows, is_read):
+    program = Program("jit_train_step")
+    main = program.computation("main")
+    weights = main.add("weights", "parameter", "f32[1024,1024]{1,0:T(8,128)}")
+    program.buffer(weights, is_entry_computation_parameter=True)
+    program.buffer(main.add("narrow", "iota", f"f32[{rows},3]{{1,0:T(8,128)}}"))
+    hlo = {f"jit_train_step({program_id('jit_train_step')})": program.bytes()}
+    monkeypatch.setattr(proto, "assignment_of", read := mock.Mock(wraps=proto.assignment_of))
+    assert overview_of(Training(hlo=hlo).save(tmp_path))["failed_checks"] == []
+    assert read.called == is_read
 
 
 def test_a_device_that_dropped_events_is_not_called_idle(tmp_path):

@@ -73,6 +73,12 @@ def test_a_part_is_found_only_within_one_text(rows, part):
     assert contains(text, part, wanted).tolist() == expected
 
 
+@given(st.sampled_from(["ab", "aab", "bba", "b"]), st.integers(0, 200), st.integers(0, 200))
+def test_a_part_of_common_letters_is_found_anywhere_in_long_texts(part, before, after):
+    texts = ["a-b-" * 40, "-" * before + part + "-" * after, "b-a-" * 20 + part[:-1], part[-1:]]
+    assert contains(pa.array(texts), part).tolist() == [part in each for each in texts]
+
+
 @given(rows)
 def test_paths_join_their_pieces_again(rows):
     expected = ["/".join(filter(None, (row[0] or "").split("/"))) or None for row in rows]
