@@ -42,8 +42,8 @@ def brief_process() -> Iterator[None]:
     finders: list[Any] = [OwnModules(), WithoutPandas(), SparedModules()]
     sys.meta_path[:0] = finders
     try:
-        _load_arrow_meanwhile()
-        yield
+        with _loading_arrow():
+            yield
     finally:
         for finder in finders:
             sys.meta_path.remove(finder)
@@ -55,14 +55,27 @@ def brief_process() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-def _load_arrow_meanwhile() -> None:
+@contextlib.contextmanager
+def _loading_arrow() -> Iterator[None]:
     """Its libraries take a while to link, and a core is idle until the run is found."""
     for name in _NEEDED_AT_ONCE:
         importlib.import_module(name)
     package = PathFinder.find_spec("pyarrow")
     found = package and PathFinder.find_spec("pyarrow.lib", package.submodule_search_locations)
-    if found and found.origin:
-        threading.Thread(target=load_library, args=[os.fsencode(found.origin)], daemon=True).start()
+    if not found or not found.origin:
+        yield
+        return
+    # NumPy would add it at import, which may move the environment while Arrow reads it.
+    os.environ.setdefault("OPENBLAS_MAIN_FREE", "1")
+    loading = threading.Thread(target=load_library, args=[os.fsencode(found.origin)], daemon=True)
+    try:
+        loading.start()
+        yield
+    except BaseException:
+        # This is no `quick_exit`: it destroys Arrow's statics, which the thread may be using.
+        if loading.is_alive():
+            loading.join()
+        raise
 
 
 @contextlib.contextmanager

@@ -163,6 +163,22 @@ with brief_process():
     subprocess.run([sys.executable, "-c", code], env=unset, check=True)
 
 
+def test_a_command_that_fails_at_once_does_not_exit_while_arrow_is_linked():
+    code = """
+import os, time
+from tb_tpu_profile.cli import brief_process, main
+def load(path):
+    assert "OPENBLAS_MAIN_FREE" in os.environ  # or NumPy changes the environment meanwhile
+    time.sleep(0.3)
+    print("linked")
+brief_process.load_library = load
+main.main()
+"""
+    words = [sys.executable, "-c", code, "show", "no-such-view", "."]
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout) == (2, "linked\n")
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no timer signal.")
 def test_ctrl_c_within_an_import_ends_the_command_quietly(tmp_path):
     (tmp_path / "as_numpy.py").write_text("""
