@@ -1,5 +1,7 @@
 """Steps of JAX and TensorFlow jobs recorded here and now. Nothing depends on how fast they run."""
 
+import statistics
+
 import pytest
 
 from tb_tpu_profile import open_run
@@ -86,9 +88,14 @@ def test_the_route_agrees_with_xprof(jax, tensorflow):
         [theirs] = ask_xprof(sorted(folder.rglob("*.xplane.pb")), [("input_pipeline_analyzer", {})])
         ours = input_pipeline_analyzer.answer(open_profile(folder), {})
         assert len(records(theirs[1])) == STEP_COUNT - 2
+        apart = []
         for mine, other in zip(records(ours[1]), records(theirs[1]), strict=True):
             del mine["tooltip"], other["tooltip"]
+            apart.append(abs(mine["otherTimeMs"] - other["otherTimeMs"]) / other["stepTimeMs"])
+            for row in (mine, other):  # a thread that stalls moves time between the two
+                row["hostComputeTimeMs"] += row.pop("otherTimeMs")
             # Work that outlasts its marker lengthens our step.
             assert mine == pytest.approx(other, abs=0.02 * other["stepTimeMs"])
+        assert statistics.median(apart) < 0.005
         for mine, other in zip(records(ours[2]), records(theirs[2]), strict=True):
             assert mine == pytest.approx(other)
