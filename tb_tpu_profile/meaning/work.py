@@ -115,7 +115,7 @@ def _on_tpu(recording: Recording) -> Activities:
     communicates, computes = offloaded_kinds(recording, are_among(result, COLLECTIVES))
     result[computes & ~are_among(result, COLLECTIVES)] = Activity.SPARSE_CORE_WAIT
     communicates |= recording.kinds_with("dcn_collective_info")
-    waits = np.isin(result, (Activity.TRANSFER_WAIT, Activity.COLLECTIVE_WAIT))
+    waits = are_among(result, (Activity.TRANSFER_WAIT, Activity.COLLECTIVE_WAIT))
     result[communicates] = np.where(waits, Activity.COLLECTIVE_WAIT, Activity.COLLECTIVE)[
         communicates
     ]

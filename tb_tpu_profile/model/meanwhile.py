@@ -2,10 +2,15 @@
 
 import contextlib
 import contextvars
+import os
 import threading
 from collections.abc import Callable, Iterator
 
 from tb_tpu_profile.model.stopping import Abandoned
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextlib.contextmanager

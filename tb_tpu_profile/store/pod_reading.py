@@ -21,6 +21,7 @@ from concurrent.futures import (
 
 import numpy as np
 
+from tb_tpu_profile.model.meanwhile import usable_cores
 from tb_tpu_profile.model.profile import whole_run_summaries
 from tb_tpu_profile.store import budgets, filesystems
 from tb_tpu_profile.store.host import StoredHost, Summarised, summarise
@@ -99,17 +100,13 @@ def _summarise(files: HostFiles, hlo: HostFiles) -> Summarised:
     return summarise(files, hlo)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _local_workers(hosts: Sequence[StoredHost], stack: contextlib.ExitStack) -> Workers:
     """A host of ordinary size is mostly interpreter time, which threads cannot share out."""
     files = [file for host in hosts for file in host.files.files]
     remote = [file.path for file in files if filesystems.is_remote(file.path)]
     largest = max((file.size for file in files), default=0) * _MEMORY_PER_FILE_BYTE
     fitting = max(budgets.memory_bytes() // max(largest, 1), 1)
-    helpers = min(_cores(), _MOST_WORKERS, fitting, len(hosts) // _HOSTS_PER_HELPER + 1) - 1
+    helpers = min(usable_cores(), _MOST_WORKERS, fitting, len(hosts) // _HOSTS_PER_HELPER + 1) - 1
     workers: Workers = {}
     if helpers and all(path.startswith(_REACHABLE) for path in remote):
         import loky  # the standard pool would run the user's main script again in each process

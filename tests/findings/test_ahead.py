@@ -13,7 +13,7 @@ from tests.support.tpu_training import Training
 @pytest.mark.parametrize("job", [two_modules, Training])
 @pytest.mark.parametrize("cores", [2, 8])
 def test_the_threads_change_nothing_and_end_with_the_answer(tmp_path, monkeypatch, job, cores):
-    monkeypatch.setattr("os.cpu_count", lambda: cores)
+    monkeypatch.setattr(ahead, "usable_cores", lambda: cores)
     alone = open_run(job().save(tmp_path / "alone")).view("overview")
     monkeypatch.setattr(ahead, "_LEAST_EVENTS", 0)
     threads, rate = [], ahead.utilization
@@ -29,7 +29,7 @@ def test_the_threads_change_nothing_and_end_with_the_answer(tmp_path, monkeypatc
 @pytest.mark.parametrize("peaks", [True, False])
 def test_flops_are_counted_ahead_only_for_a_run_with_a_peak(tmp_path, monkeypatch, peaks):
     monkeypatch.setattr(ahead, "_LEAST_EVENTS", 0)
-    monkeypatch.setattr("os.cpu_count", lambda: 8)
+    monkeypatch.setattr(ahead, "usable_cores", lambda: 8)
     monkeypatch.setattr(ahead, "traced_flops", (asked := []).append)
     (trace,) = Training(peaks=peaks).save(tmp_path).rglob("*.xplane.pb")
     trace.write_bytes(trace.read_bytes().replace(b"TPU v6 Lite", b"TPU unknown"))

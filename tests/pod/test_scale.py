@@ -124,7 +124,7 @@ def test_results_so_far(folder, monkeypatch):
 @pytest.mark.parametrize("dies", [False, True])
 def test_helper_processes_give_the_same_and_may_die(folder, expected, monkeypatch, reads, dies):
     monkeypatch.setattr(pod_reading, "_HOSTS_PER_HELPER", 2)
-    monkeypatch.setattr(pod_reading, "_cores", lambda: 2)
+    monkeypatch.setattr(pod_reading, "usable_cores", lambda: 2)
     earlier, take = set(psutil.Process().children()), StoredHost.take
 
     def helpers():

@@ -139,6 +139,10 @@ class Columns(Struct, eq=False, dict=True):
     def shapes(self) -> list[Shape]:
         return self.encoded.shapes()
 
+    @property
+    def has_padding(self) -> bool:
+        return any(shape.padded_bytes != shape.unpadded_bytes for shape in self.shapes)
+
     @cached_property
     def stacks(self) -> Stacks:
         return self.encoded.stacks()

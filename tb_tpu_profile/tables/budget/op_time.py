@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from tb_tpu_profile.meaning.work import COLLECTIVES, COPIES, Activity
+from tb_tpu_profile.meaning.work import COLLECTIVES, COPIES, Activity, are_among
 from tb_tpu_profile.model.columns import Floats, to_numpy
 from tb_tpu_profile.model.grouping import floats, ratio
 from tb_tpu_profile.model.profile import Profile, remembered
@@ -57,7 +57,7 @@ def op_time(profile: Profile) -> OpTime:
     activity, (weights, nameless, are_times) = to_numpy(ops["activity"]), _weights(profile, ops)
     found = OpTime({}, {})
     for cause, activities in _ACTIVITIES.items():
-        own, ledger_ps = weights * np.isin(activity, activities), step.ps(cause)
+        own, ledger_ps = weights * are_among(activity, activities), step.ps(cause)
         whole = own.sum() + nameless * (cause is Cause.OPS)
         scale = ledger_ps / whole if whole else 0
         ps = own * (min(scale, _MOST_STRETCH) if are_times else scale)

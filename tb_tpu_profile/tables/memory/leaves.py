@@ -74,7 +74,7 @@ def least_bytes(module: HloModule) -> int:
 def most_padding_bytes(module: HloModule) -> float:
     """That of all its buffers, as if they were alive at once."""
     hlo = module.columns
-    if all(shape.padded_bytes == shape.unpadded_bytes for shape in hlo.shapes):
+    if not hlo.has_padding:
         return 0
     padding = hlo.by_shape(lambda shape: shape.padded_bytes - shape.unpadded_bytes)
     return float(padding[~hlo.is_fused & ~hlo.has_opcode(_OWN_NO_ARRAY)].sum())

@@ -132,8 +132,7 @@ def needed_bytes(module: HloModule) -> int:
 
 def peak_padding_bytes(module: HloModule, space: int) -> tuple[int, int]:
     """The padding at the peak, and the peak."""
-    shapes = module.columns.shapes
-    if not module.heaps and all(shape.padded_bytes == shape.unpadded_bytes for shape in shapes):
+    if not module.heaps and not module.columns.has_padding:
         return 0, peak_bytes(module, space)
     heap = heap_of(module, space)
     at_peak = heap.buffers.filter(heap.buffers["at_peak"])

@@ -1,12 +1,12 @@
 """The overview's slow parts, which do not wait for each other."""
 
 import functools
-import os
 from collections.abc import Callable
 
 import numpy as np
 
 from tb_tpu_profile.model.grouping import floats
+from tb_tpu_profile.model.meanwhile import usable_cores
 from tb_tpu_profile.model.profile import Profile
 from tb_tpu_profile.model.tracks import Role
 from tb_tpu_profile.tables.budget.devices import device_peak
@@ -27,7 +27,7 @@ def slow_parts(profile: Profile) -> list[Callable[[], object]]:
     """One for each other core, the most useful first. None for a pod, whose hosts fill them."""
     if len(profile.hosts) != 1 or profile.hosts[0].facts.event_count < _LEAST_EVENTS:
         return []
-    parts = (_ops, _per_step, _main_module)[: (os.cpu_count() or 1) - 1]
+    parts = (_ops, _per_step, _main_module)[: usable_cores() - 1]
     return [functools.partial(part, profile) for part in parts]
 
 
